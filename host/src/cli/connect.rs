@@ -63,10 +63,6 @@ pub(crate) struct Connect {
     #[command(flatten)]
     #[serde(skip)]
     outbound: Outbound,
-    /// Other bridges need these for what this one always does.
-    #[arg(long = "allow-http", aliases = ["enable-proxy", "disable-cookies"], action = clap::ArgAction::Count, hide = true)]
-    #[serde(skip)]
-    _always_so: u8,
     #[arg(long = "outputTransport", value_parser = ["stdio"], conflicts_with = "port", hide = true)]
     #[serde(skip)]
     _output_transport: Option<String>,

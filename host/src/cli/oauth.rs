@@ -49,6 +49,8 @@ pub(super) struct OAuth {
     /// Let a public server name an authorization server on a private network
     #[arg(long, hide_short_help = true)]
     allow_private_issuer: bool,
+    #[arg(long = "allow-http", action = clap::ArgAction::Count, hide = true)]
+    _allow_http: u8,
 }
 
 impl OAuth {

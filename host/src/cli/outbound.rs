@@ -32,6 +32,9 @@ pub(super) struct Outbound {
     /// Also trust the PEM certificates in this file; repeatable
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     ca_file: Vec<PathBuf>,
+    /// Other bridges need these for what this one always does.
+    #[arg(long = "enable-proxy", alias = "disable-cookies", action = clap::ArgAction::Count, hide = true)]
+    _always_so: u8,
 }
 
 impl Outbound {
