@@ -25,10 +25,10 @@ pub(super) struct Listening {
     #[arg(long)]
     #[serde(skip)]
     pub(super) port: Option<u16>,
-    /// The address to listen on
-    #[arg(long, value_name = "ADDRESS", default_value = "localhost")]
+    /// The address to listen on; without --port, the host of the login's callback [default: localhost]
+    #[arg(long, value_name = "ADDRESS")]
     #[serde(skip)]
-    host: String,
+    host: Option<String>,
     /// Write the port to this file once listening
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     #[serde(skip)]
@@ -122,7 +122,6 @@ impl Listening {
     /// Refuses the guards and modes that would have no effect without a port.
     pub(super) fn expect_unused(&self) -> Result<()> {
         let flags = [
-            ("--host", self.host != "localhost"),
             ("--api-key", !self.api_key.is_empty() && std::env::var_os(API_KEY_VARIABLE).is_none()),
             ("--oauth-issuer", self.issuer.is_set()),
             ("--tls-cert", self.tls_cert.is_some()),
@@ -136,13 +135,21 @@ impl Listening {
         ];
         let used = flags.into_iter().find(|(_, is_used)| *is_used);
         used.map_or(Ok(()), |(flag, _)| {
-            // To mcp-remote, that flag means the host of the OAuth callback.
-            let aside = if flag == "--host" { "; a login always comes back to loopback" } else { "" };
-            Err(usage(format!("{flag} is about the bridge's own endpoint, and needs --port{aside}")))
+            Err(usage(format!("{flag} is about the bridge's own endpoint, and needs --port")))
         })
     }
 
-    fn is_open(&self) -> bool {
+    /// `--host` as mcp-remote means it. Beside a port it is the address to listen on.
+    pub(super) fn callback_host(&self) -> Option<&str> {
+        self.host.as_deref().filter(|_| self.port.is_none())
+    }
+
+    pub(super) fn public_hosts(&self) -> &[String] {
+        &self.public_host
+    }
+
+    /// Whether callers need neither a key nor a token.
+    pub(super) fn is_open(&self) -> bool {
         self.api_key.is_empty() && !self.issuer.is_set()
     }
 
@@ -175,7 +182,8 @@ impl Listening {
         holds_credentials: bool,
         is_demo: bool,
     ) -> Result<(Front, Vec<String>)> {
-        let addresses = resolve(&self.host)?;
+        let host = self.host.as_deref().unwrap_or("localhost");
+        let addresses = resolve(host)?;
         let is_loopback = addresses.iter().all(|address| address.is_loopback());
         let named_origins = || self.cors.iter().flatten().chain(&self.allow_origin);
         let allows_any_origin =
@@ -190,7 +198,7 @@ impl Listening {
         }
 
         let exposures = [
-            (!is_loopback, format!("anyone who can reach {}", self.host)),
+            (!is_loopback, format!("anyone who can reach {host}")),
             (
                 is_loopback && !self.public_host.is_empty(),
                 format!("anyone who can reach {}", self.public_host.join(" or ")),
