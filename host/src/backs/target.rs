@@ -29,6 +29,11 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// With no header and no login.
+    pub(crate) fn new(url: Url) -> Self {
+        Self { url, headers: HeaderMap::new(), ca_files: Vec::new(), oauth: None, is_login_withheld: false }
+    }
+
     pub(crate) fn has_credentials(&self) -> bool {
         !self.headers.is_empty() || self.url.query().is_some() || self.has_authorization()
     }

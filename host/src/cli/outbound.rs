@@ -52,7 +52,7 @@ impl Outbound {
         for layer in layers {
             all.extend(headers(&layer)?);
         }
-        Ok(Target { url, headers: all, ca_files: self.ca_file.clone(), oauth: None, is_login_withheld: false })
+        Ok(Target { headers: all, ca_files: self.ca_file.clone(), ..Target::new(url) })
     }
 
     pub(super) fn is_used(&self) -> bool {
