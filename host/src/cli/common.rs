@@ -103,7 +103,7 @@ pub(super) struct Common {
     sha256: Vec<Checksum>,
     #[command(flatten)]
     #[serde(skip)]
-    policy: Policy,
+    pub(super) policy: Policy,
     #[command(flatten)]
     #[serde(skip)]
     pub(super) intercepting: Intercepting,
