@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 import { BRIDGE } from "../support/bridge.ts";
 import { BUILD, buildWorker, COMPONENT, RUNTIMES, SECRET } from "../support/edge.ts";
 import { post, postModern, Reply, Session } from "../support/http-client.ts";
-import { callTool, callWithProgress, Code, echo, FRAGILE_JSON, initialize, modern, progress, request, textOf, textResult } from "../support/messages.ts";
+import { callTool, callWithProgress, Code, echo, FRAGILE_JSON, initialize, modern, progress, request, textOf, textResult, TOOLS_CHANGED } from "../support/messages.ts";
 import { Remote } from "../support/remote.ts";
 import { until } from "../support/wait.ts";
 
@@ -144,6 +144,18 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
       // workerd does not say whether a request was sent.
       for (const answer of answers) assert.equal((await answer).error.code, runtime === "workerd" ? Code.lost : Code.unreachable);
     });
+  });
+
+  test(`${runtime}: a client that has dropped its GET can open another, at a server that allows only one`, async (t) => {
+    let held;
+    const script = (x) => x.subject === "GET" && (held && !held.closed ? x.reply(409) : (held = x.stream()));
+    const remote = await Remote.start(t, { script });
+    const session = await Session.open((await start(t, { TARGET_URL: remote.url, MCP_BRIDGE_SECRET: SECRET })).url);
+    (await session.stream().opened()).close();
+    const again = await session.stream().opened();
+    assert.equal(again.status, 200);
+    held.event(TOOLS_CHANGED);
+    await again.next(TOOLS_CHANGED.method);
   });
 
   test(`${runtime}: a client's Authorization goes upstream where that is configured`, async (t) => {

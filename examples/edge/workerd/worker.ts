@@ -9,6 +9,8 @@ import type { Action, Bridge, Event, Fetch, Reply } from "./core/interfaces/mcp-
 
 const CLIENT = 2n;
 const LINGER_MS = 5000;
+// workerd notices that a client has gone only when it writes to it.
+const KEEP_ALIVE = "1s";
 const MODULES: Record<string, WebAssembly.Module> = {
   "bridge.core.wasm": main,
   "bridge.core2.wasm": shim,
@@ -21,7 +23,8 @@ const IMPORTS = new Proxy({}, { get: () => unusedInterface }) as ImportObject;
 
 export default {
   fetch(request: Request, env: Record<string, unknown>, context: { waitUntil(work: Promise<void>): void }): Promise<Response> {
-    const variables = Object.entries(env).map(([name, value]): [string, string] => [name, String(value)]);
+    const settings = { ...env, MCP_BRIDGE_KEEP_ALIVE: env.MCP_BRIDGE_KEEP_ALIVE || KEEP_ALIVE };
+    const variables = Object.entries(settings).map(([name, value]): [string, string] => [name, String(value)]);
     const core = instantiate((name) => MODULES[name] as WebAssembly.Module, IMPORTS);
     const driver = new Driver(core.edge.open(variables, crypto.getRandomValues(new Uint8Array(32))));
     // The core may still have a session to end at the server when the reply is over.
