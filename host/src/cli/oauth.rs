@@ -7,13 +7,14 @@ use clap::Args;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
+use super::outbound::Outbound;
 use super::units::{self, Seconds};
 use super::usage;
-use crate::auth::{self, Client, Flow, Options, SigningKey};
+use crate::auth::{self, Client, Flow, Options, Preset, SigningKey};
 use crate::backs::Target;
 use crate::{document, urls};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "OAuth")]
 pub(super) struct OAuth {
     /// Keep a separate login under this name
@@ -51,6 +52,8 @@ pub(super) struct OAuth {
     allow_private_issuer: bool,
     #[arg(long = "allow-http", action = clap::ArgAction::Count, hide = true)]
     _allow_http: u8,
+    #[arg(skip)]
+    callback_host: Option<String>,
 }
 
 impl OAuth {
@@ -64,6 +67,25 @@ impl OAuth {
     /// `typed_url` is the target's as the user wrote it, and `port` is one that followed it.
     pub(super) fn options(&self, target: &Target, typed_url: &str, port: Option<NonZeroU16>) -> Result<Options> {
         self.interpret(target, typed_url, port.or(self.callback_port)).map_err(|error| usage(format!("{error:#}")))
+    }
+
+    /// The host in the redirect URI.
+    pub(super) fn set_callback_host(&mut self, host: &str) {
+        self.callback_host = Some(host.into());
+    }
+
+    /// The same for an entry of a server list. Flags beat `preset`.
+    pub(super) fn options_for(
+        &self,
+        target: &Target,
+        _outbound: &Outbound,
+        typed_url: &str,
+        port: Option<NonZeroU16>,
+        preset: &Preset,
+    ) -> Result<Options> {
+        let options = self.options(target, typed_url, port)?;
+        let client = |client_id| Client { client_id, client_secret: preset.client_secret.clone(), ..Client::default() };
+        Ok(Options { client: options.client.or(preset.client_id.clone().map(client)), ..options })
     }
 
     fn interpret(&self, target: &Target, typed_url: &str, port: Option<NonZeroU16>) -> Result<Options> {
