@@ -9,6 +9,7 @@ import { after } from "node:test";
 import { BRIDGE } from "./bridge.ts";
 import { scratchDir, type Owner } from "./scratch.ts";
 import { until } from "./wait.ts";
+import { SHARED_CACHE } from "./wasm.ts";
 
 export type Variables = Record<string, string>;
 
@@ -24,8 +25,10 @@ export const SECRET = "a sealing key of 32 characters or more";
 export const EXAMPLES = join(import.meta.dirname, "../../examples");
 const WORKER = join(EXAMPLES, "edge/workerd");
 const PATH = [join(import.meta.dirname, "../node_modules/.bin"), process.env.PATH, "/usr/sbin"].join(delimiter);
+const WASMTIME_SERVE = ["serve", "-S", "cli", "--addr"];
+const WASMTIME_HOME = { HOME: SHARED_CACHE.MCP_BRIDGE_CACHE_DIR };
 
-/** Also the runtimes' home, so that each compiles the component once. */
+/** Also the runtimes' home. */
 export const BUILD = scratchDir({ after });
 export const COMPONENT = join(BUILD, "bridge.wasm");
 execFileSync(BRIDGE, ["export", COMPONENT]);
@@ -56,9 +59,10 @@ export async function startOn(owner: Owner, port: number, [command, ...args]: st
 
 export const RUNTIMES: Record<"wasmtime" | "workerd" | "host", (owner: Owner, variables: Variables) => Promise<Running>> = {
   async wasmtime(owner, variables) {
+    await (compiled ??= compileForWasmtime());
     const port = await freePort();
     const passed = Object.keys(variables).flatMap((name) => ["--env", name]);
-    return startOn(owner, port, ["wasmtime", "serve", "-S", "cli", "--addr", `127.0.0.1:${port}`, ...passed, COMPONENT], variables);
+    return startOn(owner, port, ["wasmtime", ...WASMTIME_SERVE, `127.0.0.1:${port}`, ...passed, COMPONENT], { ...variables, ...WASMTIME_HOME });
   },
 
   async workerd(owner, variables) {
@@ -71,9 +75,21 @@ export const RUNTIMES: Record<"wasmtime" | "workerd" | "host", (owner: Owner, va
 
   async host(owner, variables) {
     const port = await freePort();
-    return startOn(owner, port, [BRIDGE, "run", COMPONENT, "edge", "--port", String(port)], variables);
+    return startOn(owner, port, [BRIDGE, "run", COMPONENT, "edge", "--port", String(port)], { ...SHARED_CACHE, ...variables });
   },
 };
+
+let compiled: Promise<void> | undefined;
+
+/** Fills wasmtime's cache. An unoptimized wasmtime takes longer over that than a test waits for a start. */
+async function compileForWasmtime(): Promise<void> {
+  const child = spawn("wasmtime", [...WASMTIME_SERVE, "127.0.0.1:0", COMPONENT], { env: { PATH, ...WASMTIME_HOME }, stdio: ["ignore", "ignore", "pipe"] });
+  await once(child, "spawn");
+  // Its first words say that it serves, or why it does not. A test's own start reports the latter.
+  await once(child.stderr, "readable");
+  child.kill("SIGKILL");
+  child.stderr.destroy();
+}
 
 let isWorkerBuilt = false;
 
