@@ -13,11 +13,13 @@ fuzz_target := quote(cache / "target-fuzz")
 # Workspaces of their own too, which are built for wasm.
 wasm_crates := "examples/redactor examples/wasm-server tests/wasm benches/passthrough"
 
-# Unoptimized, but in the release profile, so that the build scripts' dependencies are reused.
-for_windows := "--target x86_64-pc-windows-gnu --release --config profile.release.opt-level=0 --config profile.release.lto=false"
+# The host is always built by itself. Beside other packages its libraries gain features, and wasmtime is compiled again.
+host := "--package mcp-bridge-host"
+guest := "--package mcp-bridge-guest"
+others := "--workspace --exclude mcp-bridge-host --exclude mcp-bridge-guest"
+dev_binary := quote(target / "debug/mcp-bridge-host")
 
-# The host's few unit tests are not worth optimizing it a second time.
-quick_host := "--config profile.release.package.mcp-bridge-host.opt-level=0"
+for_windows := "--target x86_64-pc-windows-gnu"
 
 # Wine 8 cannot send Ctrl-Break, and its cmd.exe does not honour the escape for `%`.
 beyond_wine := "--skip ctrl_break --skip percent_signs"
@@ -25,6 +27,7 @@ beyond_wine := "--skip ctrl_break --skip percent_signs"
 export PATH := justfile_directory() / "tests/node_modules/.bin:" + env("PATH")
 export MCP_BRIDGE_BIN := target / "release/mcp-bridge-host"
 export MCP_BRIDGE_WASM := target / "wasm"
+export MCP_BRIDGE_RELEASED_CORE := cache / "released/06486af.wasm"
 export MCP_BRIDGE_RIVALS := cache / "rivals"
 export MCP_BRIDGE_PYTHON := venv / "bin/python"
 
@@ -32,48 +35,68 @@ export MCP_BRIDGE_PYTHON := venv / "bin/python"
 list:
     @just --list --unsorted
 
+# Serve the built-in demo server
+demo *args: dev
+    @exec {{ dev_binary }} serve --demo "$@"
+
+# Build a binary to try, quickly and unoptimized
+dev:
+    cargo build {{ host }}
+
 # Build the release binary
 build:
-    cargo build --release --workspace
+    cargo build --release {{ host }}
 
 # Build the example plugins and server, and the wasm that the tests use
-wasm: node_modules
+wasm:
     tests/wasm/build.sh "$MCP_BRIDGE_WASM"
 
-# Serve the built-in demo server
-demo *args: build
-    @exec "$MCP_BRIDGE_BIN" serve --demo "$@"
+# Build the released core, which the tests run under today's host
+released:
+    test -e "$MCP_BRIDGE_RELEASED_CORE" || tests/released/build-core.sh 06486af "$MCP_BRIDGE_RELEASED_CORE"
 
-# Run every test of this system's build
-test: build peers wasm
-    cargo test --release --workspace {{ quick_host }}
-    cargo test {{ benches }}
-    npm --prefix tests run e2e
-    npm --prefix tests run interop
-    npm --prefix tests run edge
-    npm --prefix tests run conformance
-    npm --prefix tests run browser
-    npm --prefix tests run soak
-    npm --prefix tests run packages
+# Run every test of this system's build, or the suites that are named, and sum them up
+test *suites:
+    @node tests/runner/main.ts "$@"
+
+# Run the core's tests alone, with no wasmtime to build
+guest *args:
+    cargo test {{ guest }} "$@"
+
+# Format, lint, and run the Rust tests
+check: fmt lint rust-tests
+
+[private]
+rust-tests *args:
+    status=0; \
+    cargo test {{ guest }} --no-fail-fast "$@" || status=1; \
+    cargo test {{ others }} --no-fail-fast "$@" || status=1; \
+    cargo test {{ host }} --no-fail-fast "$@" || status=1; \
+    cargo test {{ benches }} --no-fail-fast "$@" || status=1; \
+    exit $status
 
 # Check formatting, lints and types in every language
-lint: build peers
+lint: dev
     cargo fmt --all --check
     cargo fmt --check --manifest-path benches/Cargo.toml
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     cargo deny check licenses bans sources
-    cargo clippy --release --workspace --all-targets -- -D warnings
-    cargo clippy --release -p mcp-bridge-guest --target wasm32-unknown-unknown -- -D warnings
+    cargo clippy {{ host }} --all-targets -- -D warnings
+    cargo clippy {{ guest }} --all-targets -- -D warnings
+    cargo clippy {{ guest }} --target wasm32-unknown-unknown -- -D warnings
+    cargo clippy {{ others }} --all-targets -- -D warnings
     cargo clippy {{ benches }} --all-targets -- -D warnings
-    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir {{ fuzz_target }} -- -D warnings
+    # Nothing is linked, so libFuzzer need not be compiled.
+    CUSTOM_LIBFUZZER_PATH="$PWD/fuzz/Cargo.toml" \
+        cargo clippy --manifest-path fuzz/Cargo.toml --target-dir {{ fuzz_target }} -- -D warnings
     for crate in {{ wasm_crates }}; do \
         cargo fmt --check --manifest-path $crate/Cargo.toml && \
-        cargo clippy --manifest-path $crate/Cargo.toml --all-targets --target wasm32-unknown-unknown \
+        cargo clippy --release --manifest-path $crate/Cargo.toml --all-targets --target wasm32-unknown-unknown \
             --target-dir "$MCP_BRIDGE_WASM/target" -- -D warnings || exit; \
     done
     npm --prefix tests run lint
-    "$MCP_BRIDGE_BIN" export "$MCP_BRIDGE_BIN.wasm"
-    examples/edge/workerd/build.sh "$MCP_BRIDGE_BIN.wasm"
+    {{ dev_binary }} export {{ dev_binary }}.wasm
+    examples/edge/workerd/build.sh {{ dev_binary }}.wasm
     tsc --project examples/edge/workerd
     eslint --config tests/eslint.config.js $(git ls-files 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')
     "$MCP_BRIDGE_PYTHON" -m ruff format --check --no-cache
@@ -82,7 +105,7 @@ lint: build peers
     shellcheck x .ci/run $(git ls-files '*.sh')
 
 # Format the Rust and Python sources
-fmt: python
+fmt:
     cargo fmt --all
     for crate in benches fuzz {{ wasm_crates }}; do cargo fmt --manifest-path $crate/Cargo.toml; done
     "$MCP_BRIDGE_PYTHON" -m ruff format --no-cache
@@ -93,7 +116,7 @@ bench *args: build wasm
     cargo run --release {{ benches }} -- "$@"
 
 # Make calls from many clients among random faults
-soak calls="1000000": build node_modules
+soak calls="1000000": build
     cd tests && SOAK_CALLS=$1 node --test-reporter=spec soak/faults.test.ts
 
 # Fuzz one target of fuzz/: json, framing, texts or step
@@ -102,29 +125,17 @@ fuzz name seconds="600":
         -dict=fuzz/words.dict -max_total_time="$2" -timeout=10
 
 # Make an archive, an npm package and a wheel in the target folder's dist
-dist: build python
+dist: build
     packaging/pack.sh "$MCP_BRIDGE_BIN" {{ quote(target / "dist") }}
 
-# Build for Windows and test under Wine (needs mingw-w64 and wine)
+# Build and lint for Windows, and test under Wine
 windows:
     tests/windows/build-std.sh
-    cargo build {{ for_windows }} --workspace --bins
-    MCP_BRIDGE_BIN={{ quote(target / "x86_64-pc-windows-gnu/release/mcp-bridge-host.exe") }} \
-        tests/windows/with-wine.sh cargo test {{ for_windows }} --workspace \
+    tests/windows/with-clippy.sh cargo build {{ for_windows }} {{ host }}
+    MCP_BRIDGE_BIN={{ quote(target / "x86_64-pc-windows-gnu/debug/mcp-bridge-host.exe") }} \
+        tests/windows/with-clippy.sh tests/windows/with-wine.sh cargo test {{ for_windows }} {{ others }} \
         --test trees --test splitting_commands --test serving -- {{ beyond_wine }}
 
 # Check that the process handling compiles for macOS
 macos:
-    cargo clippy --release -p mcp-bridge-process --all-targets --target aarch64-apple-darwin -- -D warnings
-
-[private]
-peers: python node_modules
-
-[private]
-node_modules:
-    npm --prefix tests ci
-
-[private]
-python:
-    test -x {{ quote(venv / "bin/pip") }} || python3 -m venv {{ quote(venv) }}
-    "$MCP_BRIDGE_PYTHON" -m pip install --quiet --disable-pip-version-check -r tests/interop/requirements.txt
+    cargo clippy --package mcp-bridge-process --all-targets --target aarch64-apple-darwin -- -D warnings

@@ -1,20 +1,46 @@
 #!/bin/sh
 # Gets the tools that a recipe needs, then runs it: ./x demo, ./x test. A bare ./x lists the recipes.
-# Tools already on PATH are used. The others go in the cache folder, and nowhere else.
+# ./x tools RECIPE... only gets the tools.
+# Tools already on PATH are used. Debian's packages come from apt-get, and the others go in the cache folder.
 set -eu
 cd "$(dirname "$0")"
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-bridge
-export PATH="$cache/rust/bin:$cache/tools/bin:$PATH"
+export PATH="$cache/rust/bin:$cache/tools/bin:$PATH:/usr/sbin"
 rust=1.96.0
 
 has() { command -v "$1" >/dev/null; }
+
+give_up() {
+    echo "x: a tool is missing. Run this, then try again: $1" >&2
+    exit 1
+}
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else has sudo && sudo "$@"; fi; }
+
+# want COMMAND:PACKAGE...: notes the Debian package of each command that is missing.
+packages=
+want() {
+    for pair in "$@"; do
+        has "${pair%:*}" || packages="$packages ${pair#*:}"
+    done
+}
+
+want_python() { python3 -c 'import ensurepip' 2>/dev/null || packages="$packages python3-venv"; }
+
+install_wanted() {
+    [ -n "$packages" ] || return 0
+    has apt-get || give_up "your system's equivalent of apt-get install$packages"
+    echo "x: installing Debian's$packages" >&2
+    as_root sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends$packages" >&2 ||
+        give_up "su -c 'apt-get update && apt-get install$packages'"
+}
 
 # get PREFIX ADVICE PACKAGE...: installs from conda-forge, or says what to run instead.
 get() {
     prefix=$cache/$1 advice=$2
     shift 2
-    has micromamba || { echo "x: a tool is missing. Run this, then try again: $advice" >&2 && exit 1; }
+    has micromamba || give_up "$advice"
     echo "x: installing $* in $prefix" >&2
     if [ -d "$prefix/conda-meta" ]; then verb=install; else verb=create; fi
     micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
@@ -34,34 +60,71 @@ need_node() {
         get tools "nvm install 22 (or any Node from 22.18 on)" "nodejs=22"
 }
 
-# Only what `wasmtime serve` needs.
+# Each keeps a copy of the list that it installed, and installs again only when the list changes.
+need_node_modules() {
+    need_node
+    ! cmp -s tests/package-lock.json tests/node_modules/.installed || return 0
+    npm --prefix tests ci --no-audit --no-fund >&2
+    cp tests/package-lock.json tests/node_modules/.installed
+}
+
+need_python_packages() {
+    ! cmp -s tests/interop/requirements.txt "$cache/venv/.installed" || return 0
+    [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"
+    "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r tests/interop/requirements.txt >&2
+    cp tests/interop/requirements.txt "$cache/venv/.installed"
+}
+
+# need_wasmtime FOLDER [CARGO FLAG...]: only what `wasmtime serve` needs.
 need_wasmtime() {
+    root=$cache/$1
+    shift
+    ! wasmtime --version 2>/dev/null | grep -q ' 48\.' || return 0
+    PATH=$root/bin:$PATH
     wasmtime --version 2>/dev/null | grep -q ' 48\.' ||
-        cargo install --locked --root "$cache/tools" wasmtime-cli@48.0.8 --no-default-features --features \
+        cargo install --locked --root "$root" "$@" wasmtime-cli@48.0.8 --no-default-features --features \
             run,serve,cache,cranelift,pooling-allocator,parallel-compilation,component-model-async,clap/default
 }
 
+# is_asked RECIPE...
+words=" $* "
+is_asked() {
+    for recipe in "$@"; do
+        case $words in *" $recipe "*) return 0 ;; esac
+    done
+    return 1
+}
+
+# Whatever may need the user comes before anything is compiled.
+want cc:gcc
+! has apt-get || [ -e /usr/include/stdio.h ] || packages="$packages libc6-dev"
+if is_asked test; then
+    want chromium:chromium curl:curl nginx:nginx-light openssl:openssl ps:procps qemu-x86_64:qemu-user readelf:binutils
+fi
+if is_asked test lint check; then want git:git; fi
+if is_asked test lint check fmt dist bench; then want_python; fi
+if is_asked fuzz; then want c++:g++; fi
+if is_asked windows; then want x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 'wine:wine wine64'; fi
+install_wanted
+
 need_target wasm32-unknown-unknown
-has just || has micromamba || cargo install --locked --root "$cache/tools" just
+if is_asked macos; then need_target aarch64-apple-darwin; fi
+# conda-forge has no standard library for MinGW, so the recipe builds one from source.
+if is_asked windows; then need_target x86_64-pc-windows-gnu rust-src; fi
+if is_asked lint check; then
+    has shellcheck || get tools "apt-get install shellcheck (or brew install shellcheck)" shellcheck
+    has cargo-deny || get tools "cargo install --locked cargo-deny" cargo-deny
+fi
+if is_asked test lint check wasm released soak bench; then need_node_modules; fi
+if is_asked dist; then need_node; fi
+if is_asked test lint check fmt dist; then need_python_packages; fi
+
+has just || has micromamba || cargo install --debug --locked --root "$cache/tools" just
 has just || get tools "cargo install just" just
+if is_asked fuzz; then has cargo-fuzz || cargo install --debug --locked --root "$cache/tools" cargo-fuzz; fi
+if is_asked bench; then need_wasmtime optimized; fi
+if is_asked test; then
+    need_wasmtime unoptimized --debug --config profile.dev.debug=false --config profile.dev.debug-assertions=false
+fi
 
-for word in "$@"; do
-    case $word in
-    wasm | soak | dist) need_node ;;
-    fuzz) has cargo-fuzz || cargo install --debug --locked --root "$cache/tools" cargo-fuzz ;;
-    test | bench)
-        need_node
-        need_wasmtime
-        ;;
-    lint)
-        need_node
-        has shellcheck || get tools "apt-get install shellcheck (or brew install shellcheck)" shellcheck
-        has cargo-deny || get tools "cargo install --locked cargo-deny" cargo-deny
-        ;;
-    macos) need_target aarch64-apple-darwin ;;
-    # conda-forge has no standard library for MinGW, so the recipe builds one from source.
-    windows) need_target x86_64-pc-windows-gnu rust-src ;;
-    esac
-done
-
-exec just "$@"
+[ "${1:-}" = tools ] || exec just "$@"

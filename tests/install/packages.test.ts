@@ -68,8 +68,12 @@ for (const [processor, compiles] of process.arch === "x64" ? [["Nehalem", false]
 
 test("cargo installs the last commit from a git URL", async (t) => {
   const folder = scratchDir(t);
-  // The libraries of the release build are used again; only our own crates are compiled.
-  const quickly = ["--target-dir", dirname(dirname(BRIDGE)), "--config", "profile.release.package.mcp-bridge-host.opt-level=0"];
+  // The libraries of the dev profile are used again; only our own crates are compiled.
+  const target = dirname(dirname(BRIDGE));
+  const quickly = ["--debug", "--target-dir", target];
+  // Cargo would take the commit's core, which is newer than any file here, for that of the working tree.
+  const ours = ["guest", "gate", "common"].map((name) => `--package=mcp-bridge-${name}`);
+  t.after(() => execFileSync("cargo", ["clean", "--quiet", ...ours, "--profile=component", "--target=wasm32-unknown-unknown", "--target-dir", join(target, "guest")], { cwd: ROOT }));
   execFileSync("cargo", ["install", "--quiet", "--locked", "--root", folder, ...quickly, "--git", pathToFileURL(ROOT).href, "mcp-bridge-host"], { cwd: folder });
   await assertBridges(t, [join(folder, "bin/mcp-bridge-host")]);
 });
