@@ -19,7 +19,7 @@ const DEFAULTS: [(&str, &str); 2] = [("sessionTimeout", "86400"), ("retryFor", "
 type Parse = fn(&str) -> Result<String, String>;
 
 /// The variables that only fill a key of the core's configuration, with what makes JSON of them.
-const PLAIN: [(&str, &str, Parse); 12] = [
+const PLAIN: [(&str, &str, Parse); 13] = [
     ("TIMEOUT", "timeout", duration),
     ("MCP_BRIDGE_TIMEOUT", "timeout", duration),
     ("MCP_BRIDGE_INIT_TIMEOUT", "initTimeout", period),
@@ -27,6 +27,7 @@ const PLAIN: [(&str, &str, Parse); 12] = [
     ("MCP_BRIDGE_KEEP_ALIVE", "keepAlive", period),
     ("MCP_BRIDGE_RETRY_FOR", "retryFor", duration),
     ("MCP_BRIDGE_MAX_MESSAGE", "maxMessage", |text| units::size(text).map(|bytes| bytes.min(1 << 30).to_string())),
+    ("MCP_BRIDGE_DISABLE_COOKIES", "disableCookies", |text| units::switch(text).map(|is_on| is_on.to_string())),
     ("MCP_BRIDGE_PATH", "path", |text| Ok(quote(text))),
     ("MCP_BRIDGE_SERVER_ERA", "serverEra", |text| choice(text, &["auto", "legacy", "modern"])),
     ("MCP_BRIDGE_LOG_LEVEL", "logLevel", level),

@@ -32,6 +32,8 @@ impl Echoes {
         match &mut event {
             _ if !self.is_on => {}
             Event::Response(response) => {
+                // A cookie may be a credential.
+                response.headers.retain(|(name, _)| name != "set-cookie");
                 for (_, value) in &mut response.headers {
                     *value = redacted(value).into_owned();
                 }
