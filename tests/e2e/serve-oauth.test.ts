@@ -61,6 +61,7 @@ for (const [name, headers, expected, cause] of [
   ["another audience", () => good({ aud: `${front.url}2` }), 401, /invalid_token.*audience/],
   ["another port's token, under that Host", async () => ({ ...(await good({ aud: "http://localhost:1/mcp" })), host: "localhost:1" }), 401, /audience/],
   ["no audience", () => good({ aud: undefined }), 401, /audience/],
+  ["a client id in the place of an audience that was not given", () => good({ aud: undefined, client_id: front.url, token_use: "access" }), 401, /audience/],
   ["another issuer", () => good({ iss: `${issuer.url}/other` }), 401, /another issuer/],
   ["an expired token", () => good({ exp: inSeconds(-1) }), 401, /expired/],
   ["no expiry", () => good({ exp: undefined }), 401, /no expiry/],
@@ -84,6 +85,35 @@ for (const [name, headers, expected, cause] of [
     assert.equal(front.bridge.stderr.includes(sent.authorization.slice(-20)), false);
   });
 }
+
+test("the tokens of Entra ID and Cognito are let in for their own app, and no other", async (t) => {
+  const { url } = await guarded(t, issuer, ["--oauth-audience", "app", "--oauth-audience", "sibling", "--oauth-scope", "api://app/notes"]);
+  const cognito = { client_id: "app", token_use: "access", scope: "api://app/notes" };
+  for (const [aud, claims, expected] of [
+    ["app", { scp: "files notes" }, 200],
+    ["app", { scp: "api://app/notes" }, 200],
+    ["app", { scp: "api://other/notes" }, 403],
+    ["sibling", { scp: "notes" }, 403],
+    ["other", { scp: "notes" }, 401],
+    [undefined, cognito, 200],
+    [undefined, { ...cognito, client_id: "other" }, 401],
+    [undefined, { ...cognito, token_use: undefined }, 401],
+    ["other", cognito, 401],
+    [[], cognito, 401],
+    ["app", { ...cognito, token_use: "id" }, 401],
+  ]) {
+    assert.equal(await status(url, issuer.authorize(aud, claims)), expected, JSON.stringify([aud, claims]));
+  }
+  const challenge = (await post(url, initialize()).done()).headers["www-authenticate"];
+  assert.match(challenge, /scope="api:\/\/app\/notes"/);
+});
+
+test("a scope is shortened only by the audience's own prefix", async (t) => {
+  for (const [audience, scope, expected] of [["api://app", "api://app/notes", 200], ["app", "api://apple/notes", 403], ["app", "https://app/notes", 403]]) {
+    const { url } = await guarded(t, issuer, ["--oauth-audience", audience, "--oauth-scope", scope]);
+    assert.equal(await status(url, issuer.authorize(audience, { scp: "notes" })), expected, scope);
+  }
+});
 
 test("a session belongs to its subject, with whichever token", async () => {
   const session = await Session.open(front.url, { headers: await good() });

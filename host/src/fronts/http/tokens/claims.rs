@@ -49,7 +49,20 @@ impl Claims {
         self.texts("aud").collect()
     }
 
-    pub(super) fn has_scope(&self, scope: &str) -> bool {
+    /// Cognito's access tokens have no `aud`, and name the app that they are for in `client_id`.
+    pub(super) fn app_without_audience(&self) -> Option<&str> {
+        let is_access = self.text("token_use") == Some("access");
+        self.text("client_id").filter(|_| is_access && !self.0.contains_key("aud"))
+    }
+
+    /// Entra ID's clients ask for `api://APP/notes`, and a token for APP then says `notes`.
+    pub(super) fn has_scope(&self, scope: &str, audience: &str) -> bool {
+        let app = audience.strip_prefix("api://").unwrap_or(audience);
+        let short = scope.strip_prefix("api://").and_then(|rest| rest.strip_prefix(app)?.strip_prefix('/'));
+        self.grants(scope) || short.is_some_and(|short| self.grants(short))
+    }
+
+    fn grants(&self, scope: &str) -> bool {
         self.texts("scope").chain(self.texts("scp")).flat_map(str::split_whitespace).any(|granted| granted == scope)
     }
 
@@ -61,18 +74,24 @@ impl Claims {
 
     fn check(&self, issuer: &str) -> Result<(), Denial> {
         let now = get_current_timestamp();
-        let is_ours = self.0.get("iss").and_then(Value::as_str).is_some_and(|iss| is_same_issuer(iss, issuer));
+        let is_ours = self.text("iss").is_some_and(|iss| is_same_issuer(iss, issuer));
         let has_begun =
             !self.0.contains_key("nbf") || self.time("nbf").is_some_and(|start| start <= now as f64 + CLOCK_SKEW);
+        let is_id_token =
+            self.0.contains_key("at_hash") || self.0.contains_key("c_hash") || self.text("token_use") == Some("id");
         let faults = [
             (!is_ours, "the token is from another issuer (--oauth-issuer)"),
             (self.time("exp").is_none(), "the token has no expiry"),
             (self.expiry() <= now, "the token has expired"),
             (!has_begun, "the token is not valid yet"),
             (self.0.contains_key("cnf"), "the token is bound to a key, and only bearer tokens are accepted"),
-            (self.0.contains_key("at_hash") || self.0.contains_key("c_hash"), "the token is an ID token"),
+            (is_id_token, "the token is an ID token"),
         ];
         faults.into_iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, reason)| Err(Denial::Invalid(reason)))
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_str()
     }
 
     fn time(&self, name: &str) -> Option<f64> {

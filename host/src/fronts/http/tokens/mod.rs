@@ -106,10 +106,14 @@ impl Tokens {
 
     async fn examine(&self, token: &str, path: &str) -> Result<u64, Denial> {
         let (claims, keys_version) = Claims::verify(token, &self.policy.issuer, &self.keys).await?;
+        let mut audiences = claims.audiences();
+        audiences.extend(claims.app_without_audience().filter(|_| !self.policy.audiences.is_empty()));
+        let audiences = self.resources.among(&audiences);
+        let has_scope = |scope: &String| audiences.iter().any(|audience| claims.has_scope(scope, &audience.text));
         let pass = Pass {
             caller: number_of(claims.subject().ok_or(Denial::Invalid("the token has no subject"))?),
-            audiences: self.resources.among(&claims.audiences()),
-            has_scopes: self.policy.scopes.iter().all(|scope| claims.has_scope(scope)),
+            has_scopes: self.policy.scopes.iter().all(has_scope),
+            audiences,
             expiry: claims.expiry(),
             keys_version,
         };
