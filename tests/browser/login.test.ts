@@ -42,12 +42,15 @@ async function stage(t, seconds) {
 }
 
 test("five copies cause one login, and outlast expiry, refresh and revocation", async (t) => {
-  const { url, env, opened, stored, grants, revokeAll } = await stage(t, 4);
+  const { url, env, opened, stored, grants, forcedConsents: consents, revokeAll } = await stage(t, 4);
   const copies = [1, 2, 3, 4, 5].map(() => new StdioClient(t, ["connect", url], { env }));
   const callAll = async (id) => assert.deepEqual((await Promise.all(copies.map((copy) => copy.ask(echo(id, "hello"))))).map(textOf), Array(5).fill("hello"));
   const logIn = async (count) => {
     const page = await visit(await until(() => opened()[count - 1], "the browser to be started"));
     await signIn(page);
+    // The provider gives a refresh token only where consent is forced, which takes a second round in the same tab.
+    await until(() => consents.length === count, "a forced consent");
+    await page.getByRole("button", { name: "Continue" }).click();
     await page.getByRole("heading", { name: "You are logged in" }).waitFor();
   };
   const expiry = async () => {
@@ -57,7 +60,7 @@ test("five copies cause one login, and outlast expiry, refresh and revocation", 
 
   await Promise.all([logIn(1), ...copies.map((copy) => copy.handshake())]);
   await callAll(1);
-  assert.deepEqual([opened().length, grants.filter((kind) => kind === "authorization_code").length], [1, 1]);
+  assert.deepEqual([opened().length, grants.filter((kind) => kind === "authorization_code").length], [1, 2]);
 
   await expiry();
   const [before, spent] = [grants.length, stored().tokens.refresh_token];
@@ -74,6 +77,22 @@ test("five copies cause one login, and outlast expiry, refresh and revocation", 
   assert.equal((await runToEnd(t, ["logout", url], { env })).code, 0);
   const body = new URLSearchParams({ grant_type: "refresh_token", client_id: client.client_id, refresh_token: tokens.refresh_token });
   assert.equal((await (await fetch(token_endpoint, { method: "POST", body })).json()).error, "invalid_grant");
+});
+
+test("a tab completes its login after the copy that opened it was replaced", async (t) => {
+  const { url, env, opened, forcedConsents } = await stage(t, 600);
+  const first = new StdioClient(t, ["connect", url], { env });
+  first.send(initialize());
+  const page = await visit(await until(() => opened()[0], "the browser to be started"));
+  first.bridge.child.kill("SIGKILL");
+  await first.bridge.exited();
+  const ready = new StdioClient(t, ["connect", url], { env }).handshake();
+  await until(() => opened()[1], "the second copy to listen");
+  await signIn(page);
+  await until(() => forcedConsents.length, "a forced consent");
+  await page.getByRole("link", { name: "[ Cancel ]" }).click();
+  await page.getByRole("heading", { name: "You are logged in" }).waitFor();
+  assert.equal(textOf(await (await ready).ask(echo(1, "hello"))), "hello");
 });
 
 test("the device flow logs in with a code", async (t) => {

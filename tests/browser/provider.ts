@@ -10,6 +10,8 @@ export interface Started {
   issuer: string;
   /** The type of each grant that succeeded. */
   grants: string[];
+  /** The id of each consent page that a client forced. */
+  forcedConsents: string[];
   /** Withdraws every consent, as a user would in an account's settings. */
   revokeAll(): Promise<void>;
 }
@@ -40,9 +42,10 @@ export async function startProvider(owner: Owner, seconds: number): Promise<Star
     },
   });
   server.on("request", provider.callback());
-  const [grants, consents]: string[][] = [[], []];
+  const [grants, consents, forcedConsents]: string[][] = [[], [], []];
+  provider.on("interaction.saved", ({ jti, params }) => params.prompt === "consent" && !forcedConsents.includes(jti) && forcedConsents.push(jti));
   provider.on("grant.success", ({ oidc }) => grants.push(String(oidc.params?.grant_type).split(":").at(-1) ?? ""));
   provider.on("grant.saved", ({ jti }) => consents.push(jti));
   const revokeAll = async (): Promise<void> => void (await Promise.all(consents.map((id) => provider.Grant.adapter.destroy(id))));
-  return { issuer, grants, revokeAll };
+  return { issuer, grants, forcedConsents, revokeAll };
 }

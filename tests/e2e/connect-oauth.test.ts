@@ -4,18 +4,13 @@ import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Authority, PROMPT_BROWSER } from "../support/authority.ts";
+import { Authority, echoes, loginPage, NO_BROWSER, PROMPT_BROWSER, refusal } from "../support/authority.ts";
 import { listen } from "../support/bridge.ts";
 import { freePort } from "../support/edge.ts";
 import { post } from "../support/http-client.ts";
 import { Code, echo, initialize, INITIALIZED, textOf } from "../support/messages.ts";
 import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { until } from "../support/wait.ts";
-
-const NO_BROWSER = { BROWSER: "none" };
-const echoes = async (client, id = 1) => assert.equal(textOf(await client.ask(echo(id, "hello"))), "hello");
-const loginPage = async ({ bridge }) => new URL((await bridge.logged(/open (http\S+)/))[1]);
-const refusal = async (client) => (await client.ask(initialize())).error;
 
 test("requests wait for a person, past every time-out, and then go on", async (t) => {
   const authority = await Authority.start(t);
@@ -215,7 +210,7 @@ test("a token goes only to its own server", async (t) => {
   const [own, other] = [await Authority.start(t), await Authority.start(t)];
   await own.run("login");
   other.store = own.store;
-  other.resource = { authorization_servers: [] };
+  other.error = { error: "access_denied" };
   await refusal(other.connect());
   assert.deepEqual(new Set(other.offered), new Set([undefined]));
 });

@@ -1,110 +1,229 @@
 //! The login in the user's own browser: an authorization code, with PKCE.
+//!
+//! It may take several rounds, where the issuer wants another request than the usual one. They all
+//! happen in one tab. A round is stored while it is open, so that another copy can finish it.
 
-use std::collections::HashMap;
-use std::process::{Command, Stdio};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use oauth2::basic::BasicClient;
-use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, Scope};
+use oauth2::url::form_urlencoded;
+use oauth2::{CsrfToken, PkceCodeChallenge, PkceCodeVerifier};
 use reqwest::Url;
 
-use super::callback::Callback;
-use super::discovery::{Provider, lists};
-use super::grants::Grants;
-use super::store::Tokens;
-use super::web::{Web, describe};
+use super::callback::{Callback, Visit};
+use super::client::Client;
+use super::denial::Denial;
+use super::login::Attempt;
+use super::provider::lists;
+use super::record::{Login, Pending, Record};
+use super::store::digest;
+use super::web::describe;
+use super::{now, opener, scopes};
 use crate::log::log;
 
-const OPENER: &[&str] = if cfg!(windows) {
-    &["rundll32", "url.dll,FileProtocolHandler"]
-} else if cfg!(target_os = "macos") {
-    &["open"]
-} else {
-    &["xdg-open"]
-};
+const GOOGLE: &str = "https://accounts.google.com";
+const SEEN_FOR_MS: u64 = 60_000;
+/// An issuer may refuse consent on a page of its own, and never send the browser back.
+const CONSENT_WAIT: Duration = Duration::from_secs(60);
 
-/// The page at which a login begins, if the authorization server is fit for one.
-pub(super) async fn entrance(web: &Web<'_>, provider: &Provider) -> Result<Url> {
-    let endpoint = provider.authorization_endpoint.as_ref();
-    let endpoint =
-        endpoint.context("the authorization server has no login page; see --client-credentials and --device-code")?;
-    ensure!(
-        lists(&provider.code_challenge_methods_supported, "S256"),
-        "the authorization server does not offer PKCE (S256)"
-    );
-    web.vet(&provider.issuer.token_endpoint).await?;
-    web.vet(endpoint).await
+struct Browser<'a> {
+    attempt: &'a Attempt<'a>,
+    page: Url,
+    callback: Callback,
+    client: Client,
+    round: Pending,
+    /// The tab, while it waits for our answer.
+    tab: Option<Visit>,
 }
 
-pub(super) async fn log_in(
-    grants: &Grants<'_>,
-    provider: &Provider,
-    (entrance, mut callback): (Url, Callback),
-    scopes: &[String],
-    prompt: impl Fn(String),
-) -> Result<Tokens> {
-    let library = BasicClient::new(ClientId::new(grants.client.client_id.clone()))
-        .set_auth_uri(AuthUrl::from_url(entrance))
-        .set_redirect_uri(grants.as_registered(&callback.url));
-    let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-    let mut request = library
-        .authorize_url(CsrfToken::new_random)
-        .set_pkce_challenge(challenge)
-        .add_scopes(scopes.iter().cloned().map(Scope::new))
-        .add_extra_param("resource", grants.resource);
-    // OpenID Connect ignores that scope otherwise.
-    if scopes.iter().any(|scope| scope == "offline_access") {
-        request = request.add_extra_param("prompt", "consent");
+/// `interrupted` is what an earlier copy left open.
+pub(super) async fn log_in(attempt: &Attempt<'_>, scopes: Vec<String>, interrupted: Option<Pending>) -> Result<Login> {
+    let mut browser = attempt.in_time(Browser::prepare(attempt, scopes, interrupted)).await?;
+    let outcome = browser.log_in().await;
+    match (browser.tab.take(), &attempt.options.success_url) {
+        (Some(tab), Some(url)) if outcome.is_ok() => tab.send_to(url).await,
+        (Some(tab), _) => tab.show(&outcome).await,
+        (None, _) => {}
     }
-    let (url, state) = request.url();
-    prompt(format!("open {url}"));
-    if let Err(error) = open(&url) {
-        log!(Warn, "cannot start a browser: {error:#}; open that address yourself, or see --device-code");
-    }
-    let visit = callback.visit(state.secret()).await?;
-    let outcome = async { grants.redeem(code(&visit.parameters, provider)?, verifier, &callback.url).await }.await;
-    visit.show(&outcome).await;
     outcome
 }
 
-fn code(parameters: &HashMap<String, String>, provider: &Provider) -> Result<String> {
-    // Before all else: nothing in another issuer's answer may be used or shown (RFC 9207).
+impl<'a> Browser<'a> {
+    async fn prepare(attempt: &'a Attempt<'a>, scopes: Vec<String>, interrupted: Option<Pending>) -> Result<Self> {
+        let Attempt { options, found, .. } = attempt;
+        let (page, issuer) = (login_page(attempt).await?, &found.provider.issuer);
+        let client = (options.redirect.url.as_str(), &options.client_metadata);
+        let purpose = digest(&(issuer, page.as_str(), &found.resource, &scopes, client));
+        let is_open = |round: &Pending| Duration::from_millis(now().abs_diff(round.started_at)) < options.timeout;
+        let given = Client::given(options, &found.provider);
+        if let Some(round) = interrupted.filter(|round| round.purpose == purpose && is_open(round))
+            && let Some(client) = given.clone().or(round.registration.clone())
+            && let Ok(callback) = Url::parse(&round.redirect_uri).map_err(Into::into).and_then(Callback::listen)
+        {
+            return Ok(Self { attempt, page, callback, client, round, tab: None });
+        }
+
+        let earlier = attempt.record.login.as_ref();
+        let mut ports = options.redirect.choices(earlier).into_iter().map(Callback::listen);
+        let first = ports.next().context("the redirect URI has no port")?;
+        let callback = first.or_else(|error| ports.find_map(Result::ok).ok_or(error))?;
+        let client = match earlier.filter(|login| given.is_none() && is_reusable(login, &scopes, &callback.url)) {
+            Some(login) => login.client.clone(),
+            None => attempt.client(Some(&callback.url), &scopes).await?,
+        };
+        let (state, verifier) = secrets();
+        let round = Pending {
+            purpose,
+            started_at: now(),
+            redirect_uri: callback.url.to_string(),
+            registration: given.is_none().then(|| client.clone()),
+            scopes,
+            resource: found.resource.clone(),
+            state,
+            verifier,
+        };
+        Ok(Self { attempt, page, callback, client, round, tab: None })
+    }
+
+    async fn log_in(&mut self) -> Result<Login> {
+        let attempt = self.attempt;
+        let login = loop {
+            let record = Record { pending: Some(self.round.clone()), ..attempt.record.clone() };
+            match attempt.in_time(self.authorize(None, record)).await {
+                Err(error) if error.downcast_ref().is_some_and(|denial| self.amend(denial)) => {
+                    log!(Debug, "the login is tried again, since {error}");
+                }
+                outcome => break outcome?,
+            }
+        };
+        if has_refresh_token(&login) || login.is_consent_futile || !self.may_force_consent() {
+            return Ok(login);
+        }
+        // OpenID Connect and Google give a refresh token only on a consent, but Entra ID may refuse to ask for one.
+        let record = Record { login: Some(login.clone()), ..attempt.record.clone() };
+        let consent =
+            tokio::time::timeout(CONSENT_WAIT, attempt.in_time(self.authorize(Some("consent"), record))).await;
+        let login = consent.context("no consent was given").flatten().unwrap_or_else(|error| {
+            log!(Info, "the login has no refresh token, and ends when its token does: {error:#}");
+            login
+        });
+        Ok(Login { is_consent_futile: !has_refresh_token(&login), ..login })
+    }
+
+    /// One round. `record` is stored meanwhile.
+    async fn authorize(&mut self, prompt: Option<&str>, record: Record) -> Result<Login> {
+        let (attempt, url) = (self.attempt, self.url(prompt));
+        attempt.prompt(&format!("open {url}"), record);
+        if let Some(tab) = self.tab.take() {
+            tab.send_to(&url).await;
+        } else if let Err(error) = opener::open(&url) {
+            log!(Warn, "cannot start a browser: {error:#}; open that address yourself, or see --device-code");
+        }
+        let (state, verifier) = secrets();
+        let state = std::mem::replace(&mut self.round.state, state);
+        let verifier = PkceCodeVerifier::new(std::mem::replace(&mut self.round.verifier, verifier));
+        let code = code(self.tab.insert(self.callback.visit(&state).await?), attempt)?;
+        let grants = attempt.grants(&self.client, self.round.resource.as_deref());
+        let tokens = grants.redeem(code, verifier, &self.callback.url).await?;
+        let login = attempt.login(&grants, self.round.scopes.clone(), tokens);
+        Ok(Login { redirect_uri: Some(self.callback.url.to_string()), ..login })
+    }
+
+    /// Returns whether another round may do better. Each change can be made once.
+    fn amend(&mut self, denial: &Denial) -> bool {
+        let found = self.attempt.found;
+        if denial.is_of_scope() && self.round.scopes.is_empty() {
+            self.round.scopes = scopes::last_resort(&found.provider);
+            return true;
+        }
+        // A token for no resource may be good anywhere, so only its own issuer may have it without a flag.
+        let is_own = found.is_resource_optional && self.page.origin() == self.attempt.web.target.url.origin();
+        denial.is_of_resource() && is_own && self.round.resource.take().is_some()
+    }
+
+    fn may_force_consent(&self) -> bool {
+        let parameters = self.parameters(None);
+        let has = |name, word| parameters.get(name).is_some_and(|value| value.split(' ').any(|part| part == word));
+        (has("scope", scopes::OFFLINE) || has("access_type", "offline")) && !parameters.contains_key("prompt")
+    }
+
+    fn parameters(&self, prompt: Option<&str>) -> BTreeMap<&'a str, String> {
+        let Pending { scopes, resource, state, verifier, .. } = &self.round;
+        let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(verifier.clone()));
+        let mut parameters = BTreeMap::from([
+            ("response_type", "code".into()),
+            ("client_id", self.client.client_id.clone()),
+            ("redirect_uri", self.client.as_registered(&self.callback.url).to_string()),
+            ("state", state.clone()),
+            ("code_challenge", challenge.as_str().into()),
+            ("code_challenge_method", "S256".into()),
+        ]);
+        let is_google = self.attempt.found.provider.issuer.name().trim_end_matches('/') == GOOGLE
+            || self.page.origin().ascii_serialization() == GOOGLE;
+        parameters.extend((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))));
+        parameters.extend(resource.clone().map(|resource| ("resource", resource)));
+        parameters.extend(is_google.then(|| ("access_type", "offline".into())));
+        parameters.extend(prompt.map(|prompt| ("prompt", prompt.into())));
+        let given = &self.attempt.options.authorize_params;
+        parameters.extend(given.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        parameters
+    }
+
+    fn url(&self, prompt: Option<&str>) -> Url {
+        let (parameters, mut url) = (self.parameters(prompt), self.page.clone());
+        // Issuers refuse a parameter that comes twice.
+        let is_kept = |pair: &&str| !parameters.contains_key(pair.split('=').next().unwrap_or_default());
+        let kept = Vec::from_iter(self.page.query().unwrap_or_default().split('&').filter(is_kept)).join("&");
+        url.set_query(Some(&form_urlencoded::Serializer::for_suffix(kept, 0).extend_pairs(parameters).finish()));
+        url
+    }
+}
+
+/// The page at which a login begins, if the authorization server is fit for one.
+async fn login_page(Attempt { web, found, .. }: &Attempt<'_>) -> Result<Url> {
+    let endpoint = found.provider.authorization_endpoint.as_ref();
+    let endpoint =
+        endpoint.context("the authorization server has no login page; see --client-credentials and --device-code")?;
+    // Entra ID and Cognito have PKCE, and do not say so.
+    let methods = &found.provider.code_challenge_methods_supported;
+    ensure!(methods.is_none() || lists(methods, "S256"), "the authorization server does not offer PKCE (S256)");
+    web.vet(&found.provider.issuer.token_endpoint).await?;
+    web.vet(endpoint).await
+}
+
+/// A registration is used again only if it has just been seen to live. For one that has lapsed
+/// the browser would show an error, and never come back.
+fn is_reusable(login: &Login, scopes: &[String], redirect: &Url) -> bool {
+    login.client_seen_at.is_some_and(|seen_at| now() < seen_at + SEEN_FOR_MS)
+        && login.has_asked_for(scopes)
+        && login.client.redirect_uris.iter().flatten().any(|registered| registered == redirect.as_str())
+}
+
+fn has_refresh_token(login: &Login) -> bool {
+    login.tokens.as_ref().is_some_and(|tokens| tokens.refresh_token.is_some())
+}
+
+/// A state, and a PKCE verifier.
+fn secrets() -> (String, String) {
+    (CsrfToken::new_random().into_secret(), PkceCodeChallenge::new_random_sha256().1.into_secret())
+}
+
+fn code(Visit { parameters, .. }: &Visit, Attempt { options, found, .. }: &Attempt) -> Result<String> {
+    // Before all else: no code or error of another issuer may be used or shown (RFC 9207).
     match parameters.get("iss") {
-        Some(issuer) => ensure!(*issuer == provider.issuer.id, "the answer came from another issuer than was asked"),
+        Some(issuer) => ensure!(
+            found.provider.is_named(issuer) || options.allowed_issuer.as_ref() == Some(issuer),
+            "the answer came from another issuer than was asked, {issuer:.200}; \
+             if that is right, name it with --allow-issuer"
+        ),
         None => ensure!(
-            provider.authorization_response_iss_parameter_supported != Some(true),
+            !found.provider.sends_iss,
             "the answer does not name its issuer, as the authorization server said it would"
         ),
     }
     if let Some(error) = parameters.get("error") {
-        let description = parameters.get("error_description").map(String::as_str);
-        bail!("the authorization server answered {}", describe(error, description));
+        bail!(Denial { complaint: describe(error, parameters.get("error_description").map(String::as_str)) });
     }
     parameters.get("code").cloned().context("the answer holds no code")
-}
-
-/// The browser is the user's, and outlives us.
-fn open(url: &Url) -> Result<()> {
-    let mut words = match std::env::var("BROWSER").unwrap_or_default().trim() {
-        "none" => return Ok(()),
-        "" => OPENER.iter().map(|word| (*word).to_owned()).collect(),
-        path if std::path::Path::new(path).is_file() => vec![path.to_owned()],
-        line => mcp_bridge_process::split_command(line).context("BROWSER is invalid")?,
-    };
-    if !words.iter().any(|word| word.contains("%s")) {
-        words.push("%s".into());
-    }
-    let program = words.remove(0);
-    let mut command = Command::new(&program);
-    command.args(words.iter().map(|word| word.replace("%s", url.as_str())));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    let mut child = command.spawn().with_context(|| program.clone())?;
-    std::thread::spawn(move || {
-        if let Some(status) = child.wait().ok().filter(|status| !status.success()) {
-            log!(Warn, "{program} ended with {status}; open that address yourself, or see --device-code");
-        }
-    });
-    Ok(())
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::future::select_all;
 use http_body_util::Full;
+use hyper::header::{HeaderValue, LOCATION};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
@@ -20,6 +21,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use crate::fronts::http::{bind, resolve};
+use crate::urls::literal;
 
 const MAX_CONNECTIONS: usize = 64;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,6 +30,7 @@ pub(super) struct Callback {
     pub(super) url: Url,
     listeners: Vec<TcpListener>,
     connections: JoinSet<()>,
+    visits: (mpsc::Sender<Visit>, mpsc::Receiver<Visit>),
 }
 
 /// The browser, waiting to hear how the login went.
@@ -40,25 +43,29 @@ pub(super) struct Visit {
 type Page = Response<Full<bytes::Bytes>>;
 
 impl Callback {
-    /// With port 0, a free one is taken.
+    /// With port 0, a free one is taken. Whatever host `url` names, only loopback is listened on.
     pub(super) fn listen(mut url: Url) -> Result<Self> {
-        let addresses: Vec<IpAddr> = resolve(url.host_str().unwrap_or_default())?;
+        let named = literal(&url).filter(IpAddr::is_loopback);
+        let addresses = named.map_or_else(|| resolve("localhost"), |address| Ok(vec![address]))?;
         let listeners = bind(&addresses, url.port().unwrap_or(80)).context("the callback port is not free")?;
         _ = url.set_port(Some(listeners[0].local_addr()?.port()));
-        Ok(Self { url, listeners, connections: JoinSet::new() })
+        Ok(Self { url, listeners, connections: JoinSet::new(), visits: mpsc::channel(1) })
     }
 
     /// Anybody on this machine, and any web page, can call. Only a visit that knows `state` ends the wait.
     pub(super) async fn visit(&mut self, state: &str) -> Result<Visit> {
-        let (visits, mut arrivals) = mpsc::channel(1);
+        // Digests, so that the time of the comparison tells nothing.
+        let is_state = |given: &String| Sha256::digest(given) == Sha256::digest(state);
         loop {
             let accepted = select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept())));
             tokio::select! {
-                Some(visit) = arrivals.recv() => return Ok(visit),
+                Some(visit) = self.visits.1.recv() => if visit.parameters.get("state").is_some_and(is_state) {
+                    return Ok(visit);
+                },
                 Some(_) = self.connections.join_next() => {}
                 (accepted, ..) = accepted, if self.connections.len() < MAX_CONNECTIONS => {
                     let (stream, _) = accepted.context("cannot accept the browser's connection")?;
-                    self.connections.spawn(attend(stream, self.url.path().into(), state.into(), visits.clone()));
+                    self.connections.spawn(attend(stream, self.url.path().into(), self.visits.0.clone()));
                 }
             }
         }
@@ -66,19 +73,30 @@ impl Callback {
 }
 
 impl Visit {
-    /// Returns when the page has left, since the process may be about to end.
     pub(super) async fn show<T>(self, outcome: &Result<T>) {
-        _ = self.page.send(match outcome {
+        let page = match outcome {
             Ok(_) => page(StatusCode::OK, "You are logged in", "You can close this tab."),
             Err(error) => {
                 page(StatusCode::BAD_REQUEST, "The login failed", &crate::log::redacted(&format!("{error:#}")))
             }
-        });
+        };
+        self.answer(page).await;
+    }
+
+    pub(super) async fn send_to(self, url: &Url) {
+        let mut page = page(StatusCode::SEE_OTHER, "Go on at this address", url.as_str());
+        page.headers_mut().extend(HeaderValue::from_str(url.as_str()).ok().map(|url| (LOCATION, url)));
+        self.answer(page).await;
+    }
+
+    /// Returns when the page has left, since the process may be about to end.
+    async fn answer(self, page: Page) {
+        _ = self.page.send(page);
         _ = tokio::time::timeout(Duration::from_secs(1), self.connection.closed()).await;
     }
 }
 
-async fn attend(stream: TcpStream, path: String, state: String, visits: mpsc::Sender<Visit>) {
+async fn attend(stream: TcpStream, path: String, visits: mpsc::Sender<Visit>) {
     let (connection, _open) = mpsc::channel(1);
     let answer = async |request: Request<_>| {
         if request.method() != Method::GET || request.uri().path() != path {
@@ -87,12 +105,7 @@ async fn attend(stream: TcpStream, path: String, state: String, visits: mpsc::Se
         let query = request.uri().query().unwrap_or_default();
         let parameters: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let (sender, result) = oneshot::channel();
-        // Digests, so that the time of the comparison tells nothing.
-        if parameters.get("state").is_some_and(|given| Sha256::digest(given) == Sha256::digest(&state)) {
-            _ = visits.try_send(Visit { parameters, page: sender, connection: connection.clone() });
-        } else {
-            drop(sender);
-        }
+        _ = visits.send(Visit { parameters, page: sender, connection: connection.clone() }).await;
         let advice = "This tab belongs to another login. Use the newest one, or the address in the bridge's log.";
         result.await.unwrap_or_else(|_| page(StatusCode::BAD_REQUEST, "This login is over", advice))
     };

@@ -9,8 +9,8 @@ use super::bearer;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Challenge {
-    /// Whether the server named the Bearer scheme.
-    pub(super) is_bearer: bool,
+    /// Whether the server named the Bearer scheme, or else none at all.
+    pub(super) may_want_token: bool,
     /// Whether the token is good, but not for this.
     pub(super) lacks_scope: bool,
     pub(super) scope: Option<String>,
@@ -34,10 +34,14 @@ impl Challenge {
     }
 
     fn parse(text: &str) -> Self {
-        let Some(mut parameters) = bearer::parameters(text) else { return Self::default() };
+        // Only OAuth has this parameter, whatever scheme stands before it.
+        let stray = || bearer::parameters(&format!("Bearer {}", &text[text.find("resource_metadata")?..]));
+        let Some(mut parameters) = bearer::parameters(text).or_else(stray) else {
+            return Self { may_want_token: text.trim().is_empty(), ..Self::default() };
+        };
         let mut take = |name| parameters.remove(name).filter(|value| !value.trim().is_empty());
         Self {
-            is_bearer: true,
+            may_want_token: true,
             lacks_scope: take("error").as_deref() == Some("insufficient_scope"),
             scope: take("scope"),
             resource_metadata: take("resource_metadata"),
@@ -61,7 +65,7 @@ mod tests {
             (r#"Bearer scope="", =, é"#, None),
         ] {
             let challenge = Challenge::parse(text);
-            assert_eq!((challenge.is_bearer, challenge.scope.as_deref()), (true, scope), "{text}");
+            assert_eq!((challenge.may_want_token, challenge.scope.as_deref()), (true, scope), "{text}");
         }
         assert_eq!(Challenge::parse(r#"Basic realm="Bearer scope=a""#), Challenge::default());
     }

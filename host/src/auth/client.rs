@@ -1,11 +1,12 @@
 //! Who we are to an authorization server: registered beforehand, by a metadata URL, or on the spot.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use oauth2::RedirectUrl;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::discovery::{Provider, lists};
+use super::provider::{Provider, lists};
 use super::web::Web;
 use super::{Flow, Options, SigningKey};
 
@@ -40,7 +41,7 @@ impl Client {
     /// The client that needs no registration, if there is one.
     pub(super) fn given(options: &Options, provider: &Provider) -> Option<Self> {
         let by_url = options.client_metadata_url.clone();
-        let by_url = by_url.filter(|_| provider.client_id_metadata_document_supported == Some(true));
+        let by_url = by_url.filter(|_| provider.takes_metadata_documents);
         let client = options.client.clone().or(by_url.map(|client_id| Self { client_id, ..Self::default() }))?;
         Some(client.settled(provider, options.client_metadata.get("token_endpoint_auth_method")))
     }
@@ -85,8 +86,16 @@ impl Client {
             let reply = web.post_json(endpoint, &request).await?;
             complaint = reply.complaint();
             if let Some(json) = reply.json().filter(|json| reply.status.is_success() && json["client_id"].is_string()) {
-                let mut client: Self = serde_json::from_value(json).ok().context("the registration is invalid")?;
-                client.redirect_uris = redirect.map(|url| vec![url.to_string()]);
+                let text = |name: &str| json[name].as_str().map(String::from);
+                // Some name a method that their own metadata lacks, and then refuse it.
+                let is_usable = |method: &String| method == NONE || methods.is_none() || lists(methods, method);
+                let client = Self {
+                    client_id: text("client_id").unwrap_or_default(),
+                    client_secret: text("client_secret"),
+                    token_endpoint_auth_method: text("token_endpoint_auth_method").filter(is_usable),
+                    redirect_uris: redirect.map(|url| vec![url.to_string()]),
+                    ..Self::default()
+                };
                 let asked = request.get("token_endpoint_auth_method").filter(|method| *method != NONE);
                 return Ok(client.settled(provider, asked));
             }
@@ -97,13 +106,20 @@ impl Client {
         Err(NotRegistered(format!("it answered {complaint}")).into())
     }
 
+    /// Issuers compare the text, and a `Url` adds a slash to a bare origin.
+    pub(super) fn as_registered(&self, redirect: &Url) -> RedirectUrl {
+        let mut registered = self.redirect_uris.iter().flatten().cloned().flat_map(RedirectUrl::new);
+        registered.find(|text| text.url() == redirect).unwrap_or_else(|| RedirectUrl::from_url(redirect.clone()))
+    }
+
     /// With a way to authenticate at the token endpoint.
     fn settled(mut self, provider: &Provider, asked: Option<&Value>) -> Self {
         self.client_secret.take_if(|secret| secret.is_empty());
         self.client_secret.iter().for_each(|secret| crate::log::conceal(secret));
         let methods = &provider.token_endpoint_auth_methods_supported;
         let supported = [BASIC, POST, NONE].into_iter().find(|method| lists(methods, method));
-        let method = asked.and_then(Value::as_str).or(supported).unwrap_or(BASIC);
+        let fallback = if methods.as_ref().is_none_or(Vec::is_empty) { BASIC } else { POST };
+        let method = asked.and_then(Value::as_str).or(supported).unwrap_or(fallback);
         self.token_endpoint_auth_method.get_or_insert_with(|| method.into());
         self
     }

@@ -1,163 +1,211 @@
-//! From a server's refusal to its authorization server (RFC 9728, RFC 8414, OpenID Connect Discovery).
+//! From a server's refusal to its authorization server (RFC 9728).
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail};
 use reqwest::Url;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::web::{Outage, Web};
-use super::{Challenge, Options, bare};
+use super::provider::{Provider, is_same_issuer, metadata_urls, texts};
+use super::reach::Reach;
+use super::record::Login;
+use super::web::{Outage, OutageKind, Web};
+use super::{Challenge, IssuerSource, Options, bare};
+
+const MAX_ISSUERS: usize = 4;
 
 pub(super) struct Discovery {
     /// What tokens are asked for.
-    pub(super) resource: String,
+    pub(super) resource: Option<String>,
+    /// Whether the server is its own issuer, as under 2025-03-26, which had no `resource` parameter.
+    pub(super) is_resource_optional: bool,
     pub(super) scopes: Vec<String>,
     pub(super) provider: Provider,
-    /// Whether the endpoints are only the defaults of 2025-03-26, which nobody has confirmed.
+    /// Whether nothing but a 401 suggests OAuth.
     pub(super) is_guess: bool,
 }
 
-/// An authorization server's metadata.
-#[derive(Default, Deserialize)]
-pub(super) struct Provider {
-    #[serde(flatten)]
-    pub(super) issuer: Issuer,
-    pub(super) authorization_endpoint: Option<String>,
-    pub(super) device_authorization_endpoint: Option<String>,
-    pub(super) registration_endpoint: Option<String>,
-    pub(super) scopes_supported: Option<Vec<String>>,
-    pub(super) grant_types_supported: Option<Vec<String>>,
-    pub(super) code_challenge_methods_supported: Option<Vec<String>>,
-    pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
-    pub(super) client_id_metadata_document_supported: Option<bool>,
-    pub(super) authorization_response_iss_parameter_supported: Option<bool>,
-}
-
-/// The part of the metadata that is still needed after the login.
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub(super) struct Issuer {
-    #[serde(rename = "issuer")]
-    pub(super) id: String,
-    pub(super) token_endpoint: String,
-    pub(super) revocation_endpoint: Option<String>,
-}
-
-#[derive(Deserialize)]
+/// The server's metadata.
+#[derive(Default)]
 struct Resource {
-    resource: String,
-    authorization_servers: Vec<String>,
-    scopes_supported: Option<Vec<String>>,
+    names: Vec<String>,
+    issuers: Vec<String>,
+    scopes: Vec<String>,
 }
 
-/// None if nothing suggests that the server uses OAuth. Of several issuers, `known` is preferred.
+/// The first document that would do, and the first thing that went wrong before it.
+struct Search<T> {
+    found: Option<T>,
+    error: Option<anyhow::Error>,
+}
+
+/// None if nothing suggests that the server uses OAuth. Of several issuers, that of `known` is preferred.
 pub(super) async fn discover(
     web: &Web<'_>,
-    server: &Url,
     options: &Options,
     challenge: &Challenge,
-    known: Option<&str>,
+    known: Option<&Login>,
 ) -> Result<Option<Discovery>> {
-    let Some(metadata) = find_resource(web, server, challenge).await? else {
-        // Under 2025-03-26 a server is its own authorization server.
-        let origin = server.origin().ascii_serialization();
-        let found = find_provider(web, &origin).await?;
-        let (is_guess, resource) = (found.is_none(), options.resource.clone().unwrap_or_else(|| bare(server)));
-        let provider = found.or_else(|| challenge.is_bearer.then(|| Provider::by_default(&origin)));
-        return Ok(provider.map(|provider| Discovery { resource, scopes: Vec::new(), provider, is_guess }));
+    let is_skipped = matches!(options.issuer_source, IssuerSource::Endpoints { authorization: None, .. });
+    let metadata = if is_skipped { None } else { find_resource(web, challenge, known).await? };
+    let (has_metadata, Resource { names, issuers, scopes }) = (metadata.is_some(), metadata.unwrap_or_default());
+    let resource = match &options.resource {
+        _ if options.omits_resource => None,
+        None if !is_skipped => Some(choose_resource(names, &web.target.url)?),
+        given => given.clone(),
     };
-    let Resource { resource, authorization_servers: mut issuers, scopes_supported } =
-        serde_json::from_value(metadata).context("the server's resource metadata is invalid")?;
-    ensure!(
-        options.resource.is_some() || covers(&resource, server),
-        "the server asks for a token for {resource:.200}, which is another resource; if that is right, name it with --resource"
-    );
-    issuers.sort_by_key(|issuer| !known.is_some_and(|known| is_same_issuer(issuer, known)));
-    let mut first_error = None;
-    for issuer in issuers.iter().take(4) {
-        let found = find_provider(web, issuer).await;
-        match found.and_then(|found| found.with_context(|| format!("{issuer:.200} publishes no OAuth metadata"))) {
-            Ok(provider) => {
-                let resource = options.resource.clone().unwrap_or(resource);
-                let scopes = scopes_supported.unwrap_or_default();
-                return Ok(Some(Discovery { resource, scopes, provider, is_guess: false }));
-            }
-            // Another issuer would mean another login.
-            Err(error) if error.is::<Outage>() && known.is_some_and(|known| is_same_issuer(issuer, known)) => {
-                return Err(error);
-            }
-            Err(error) => _ = first_error.get_or_insert(error),
-        }
+    let given = given_provider(web, options).await?;
+    let is_own_issuer = given.is_none() && issuers.is_empty();
+    let provider = match given {
+        Some(provider) => provider,
+        None if is_own_issuer => own_provider(web, options).await?,
+        None => listed_provider(web, options, issuers, known).await?,
+    };
+    let is_guess = is_own_issuer && !has_metadata && !provider.is_published;
+    let is_resource_optional = is_own_issuer && !has_metadata && options.resource.is_none();
+    let found = Discovery { resource, is_resource_optional, scopes, provider, is_guess };
+    Ok((!is_guess || challenge.may_want_token).then_some(found))
+}
+
+impl Discovery {
+    /// Whether `login` was made at this issuer, for this resource.
+    pub(super) fn led_to(&self, login: &Login) -> bool {
+        is_same_issuer(&login.issuer.id, &self.provider.issuer.id)
+            && (login.resource == self.resource || (self.is_resource_optional && login.resource.is_none()))
     }
-    Err(first_error.unwrap_or_else(|| anyhow!("the server's resource metadata names no authorization server")))
 }
 
-/// Whether a list in the metadata has `item`.
-pub(super) fn lists(list: &Option<Vec<String>>, item: &str) -> bool {
-    list.iter().flatten().any(|listed| listed == item)
-}
-
-/// Libraries add or drop a final slash, and either form leads to the same metadata.
-pub(crate) fn is_same_issuer(one: &str, other: &str) -> bool {
-    one.strip_suffix('/').unwrap_or(one) == other.strip_suffix('/').unwrap_or(other)
-}
-
-/// The places of RFC 8414 and OpenID Connect, in the order that MCP gives them.
-pub(crate) fn metadata_urls(issuer: &Url) -> Vec<String> {
-    let (origin, path) = (issuer.origin().ascii_serialization(), issuer.path().trim_end_matches('/'));
-    let mut urls = vec![
-        format!("{origin}/.well-known/oauth-authorization-server{path}"),
-        format!("{origin}/.well-known/openid-configuration{path}"),
-        format!("{origin}{path}/.well-known/openid-configuration"),
-    ];
-    urls.dedup();
-    urls
-}
-
-async fn find_resource(web: &Web<'_>, server: &Url, challenge: &Challenge) -> Result<Option<Value>> {
+async fn find_resource(web: &Web<'_>, challenge: &Challenge, known: Option<&Login>) -> Result<Option<Resource>> {
+    let server = &web.target.url;
     let root = server.origin().ascii_serialization() + "/.well-known/oauth-protected-resource";
     let named = challenge.resource_metadata.as_ref();
     let named = named.map(|url| server.join(url).map_or_else(|_| url.clone(), String::from));
-    let urls = named.into_iter().chain([format!("{root}{}", server.path().trim_end_matches('/')), root]);
-    first_document(web, urls.collect(), "resource").await
+    let by_path = format!("{root}{}", server.path().trim_end_matches('/'));
+    let by_query = server.query().map(|query| format!("{by_path}?{query}"));
+    let urls = named.into_iter().chain([by_path]).chain(by_query).chain([root]).collect();
+    let read = |metadata: &Value| {
+        let list = |name: &str| texts(&metadata[name]).unwrap_or_default();
+        Ok(Resource {
+            names: list("resource"),
+            issuers: list("authorization_servers"),
+            scopes: list("scopes_supported"),
+        })
+    };
+    let search = Search::run(web, urls, ["resource", "authorization_servers"], read).await;
+    // Another resource would mean another login.
+    let wanted = known.and_then(|login| login.resource.as_ref());
+    let is_other = search.found.as_ref().zip(wanted).is_some_and(|(found, wanted)| !found.names.contains(wanted));
+    match search.error {
+        Some(error) if is_other && error.is::<Outage>() => Err(error),
+        _ => search.into_result(),
+    }
 }
 
-async fn find_provider(web: &Web<'_>, issuer: &str) -> Result<Option<Provider>> {
-    let urls = metadata_urls(&web.vet(issuer).await?);
-    let Some(metadata) = first_document(web, urls, "issuer").await? else { return Ok(None) };
-    let provider: Provider =
-        serde_json::from_value(metadata).with_context(|| format!("the OAuth metadata of {issuer:.200} is invalid"))?;
-    let named = &provider.issuer.id;
-    ensure!(is_same_issuer(named, issuer), "the OAuth metadata of {issuer:.200} names another issuer, {named:.200}");
-    Ok(Some(provider))
+/// The nearest of the names that the server goes by.
+fn choose_resource(names: Vec<String>, server: &Url) -> Result<String> {
+    match (names.iter().filter(|name| covers(name, server)).max_by_key(|name| name.len()), names.first()) {
+        (Some(name), _) => Ok(name.clone()),
+        (None, None) => Ok(bare(server)),
+        (None, Some(name)) => bail!(
+            "the server asks for a token for {name:.200}, which is another resource; \
+             if that is right, name it with --resource, or send none with --disable-resource-parameter"
+        ),
+    }
 }
 
-/// Some servers answer every path with JSON, so a document counts only if it has `key`.
-async fn first_document(web: &Web<'_>, mut urls: Vec<String>, key: &str) -> Result<Option<Value>> {
-    urls.dedup();
-    for url in urls {
-        if let Some(document) = web.document(&url).await?.filter(|document| document.get(key).is_some()) {
-            return Ok(Some(document));
+async fn given_provider(web: &Web<'_>, options: &Options) -> Result<Option<Provider>> {
+    match &options.issuer_source {
+        IssuerSource::Server => Ok(None),
+        IssuerSource::Metadata(url) => {
+            let metadata = Web { reach: Reach::Machine, ..*web }.document(url.as_str()).await?;
+            let metadata = metadata.with_context(|| format!("{} holds no OAuth metadata", bare(url)))?;
+            Provider::read(&metadata, metadata["issuer"].as_str().unwrap_or(url.as_str()), None).map(Some)
+        }
+        IssuerSource::Endpoints { authorization, token } => {
+            let origin = authorization.as_ref().unwrap_or(token).origin().ascii_serialization();
+            let issuer = options.client.as_ref().and_then(|client| client.issuer.as_ref()).unwrap_or(&origin);
+            Ok(Some(Provider::at(issuer, authorization.as_ref(), token)))
         }
     }
-    Ok(None)
+}
+
+/// Under 2025-03-26 a server is its own issuer. Some keep their metadata under their path.
+async fn own_provider(web: &Web<'_>, options: &Options) -> Result<Provider> {
+    let mut issuers = vec![web.target.url.origin().ascii_serialization(), bare(&web.target.url)];
+    issuers.dedup();
+    for issuer in &issuers {
+        if let Some(provider) = find_provider(web, options, issuer, metadata_urls(&Url::parse(issuer)?)).await? {
+            return Ok(provider);
+        }
+    }
+    Provider::by_default(&issuers[0])
+}
+
+async fn listed_provider(
+    web: &Web<'_>,
+    options: &Options,
+    mut issuers: Vec<String>,
+    known: Option<&Login>,
+) -> Result<Provider> {
+    let is_known = |issuer: &str| known.is_some_and(|known| is_same_issuer(issuer, &known.issuer.id));
+    issuers.sort_by_key(|issuer| !is_known(issuer));
+    let mut first_error = None;
+    for issuer in issuers.iter().take(MAX_ISSUERS) {
+        let found = async {
+            let url = web.vet(issuer).await?;
+            // Some answer only at the root, whatever their path.
+            let urls = [metadata_urls(&url), metadata_urls(&url.join("/")?)].concat();
+            find_provider(web, options, issuer, urls).await
+        };
+        match found.await {
+            Ok(Some(provider)) => return Ok(provider),
+            Ok(None) => {}
+            // Another issuer would mean another login.
+            Err(error) if error.is::<Outage>() && is_known(issuer) => return Err(error),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    first_error.map_or_else(|| Provider::by_default(&issuers[0]), Err)
+}
+
+async fn find_provider(web: &Web<'_>, options: &Options, issuer: &str, urls: Vec<String>) -> Result<Option<Provider>> {
+    let read = |metadata: &Value| Provider::read(metadata, issuer, options.allowed_issuer.as_deref());
+    Search::run(web, urls, ["issuer", "token_endpoint"], read).await.into_result()
+}
+
+impl<T> Search<T> {
+    /// Some servers answer every path with JSON, so a document counts only if it has one of `keys`.
+    async fn run(web: &Web<'_>, mut urls: Vec<String>, keys: [&str; 2], read: impl Fn(&Value) -> Result<T>) -> Self {
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        let mut first_error = None;
+        while let Some(url) = urls.first().cloned() {
+            urls.retain(|other| *other != url);
+            let document = web.document(&url).await;
+            let document = document.map(|found| found.filter(|found| keys.iter().any(|key| found.get(key).is_some())));
+            match document.and_then(|document| document.as_ref().map(&read).transpose()) {
+                Ok(None) => {}
+                Ok(found) => return Self { found, error: first_error },
+                Err(error) => {
+                    if Outage::kind_of(&error) == Some(OutageKind::Unreachable) {
+                        urls.retain(|other| origin(other) != origin(&url));
+                    }
+                    first_error.get_or_insert(error);
+                }
+            }
+        }
+        Self { found: None, error: first_error }
+    }
+
+    fn into_result(self) -> Result<Option<T>> {
+        match self {
+            Self { found: None, error: Some(error) } => Err(error),
+            Self { found, .. } => Ok(found),
+        }
+    }
 }
 
 /// Otherwise a server could have us fetch it a token that is good at another.
 fn covers(resource: &str, server: &Url) -> bool {
     let folder = |url: &Url| url.path().trim_end_matches('/').to_owned() + "/";
     Url::parse(resource).is_ok_and(|url| url.origin() == server.origin() && folder(server).starts_with(&folder(&url)))
-}
-
-impl Provider {
-    fn by_default(origin: &str) -> Self {
-        Self {
-            issuer: Issuer { id: origin.into(), token_endpoint: format!("{origin}/token"), revocation_endpoint: None },
-            authorization_endpoint: Some(format!("{origin}/authorize")),
-            registration_endpoint: Some(format!("{origin}/register")),
-            code_challenge_methods_supported: Some(vec!["S256".into()]),
-            ..Self::default()
-        }
-    }
 }
 
 #[cfg(test)]

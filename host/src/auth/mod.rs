@@ -1,8 +1,11 @@
 //! OAuth for a remote back end: finding the authorization server, logging in, and keeping the tokens.
 //!
 //! ```text
-//! session → renewal → discovery, login → client, browser, grants → web
-//!              └→ store
+//! session → renewal → discovery → provider
+//!              ├→ browser → callback, opener
+//!              │     ↓
+//!              ├→ login → client, grants → endpoint → web
+//!              └→ store → record
 //! ```
 //!
 //! A `Session` is all that a request touches. Everything behind it runs on a thread of its own, and
@@ -14,24 +17,33 @@ mod browser;
 mod callback;
 mod challenge;
 mod client;
+mod denial;
 mod discovery;
+mod endpoint;
 mod grants;
 mod login;
+mod opener;
 mod preset;
+mod provider;
 mod reach;
+mod record;
+mod redirect;
 mod renewal;
+mod scopes;
 mod session;
 mod store;
 mod verbs;
 mod web;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 pub(crate) use assertion::SigningKey;
 pub(crate) use challenge::Challenge;
 pub(crate) use client::Client;
-pub(crate) use discovery::{is_same_issuer, metadata_urls};
 pub(crate) use preset::Preset;
+pub(crate) use provider::{is_same_issuer, metadata_urls};
+pub(crate) use redirect::{PortRule, Redirect};
 pub(crate) use renewal::{LOGIN_FAILED, Need, Setback, finish_refreshes};
 use reqwest::Url;
 pub(crate) use session::{Session, Token};
@@ -47,15 +59,25 @@ pub(crate) struct Options {
     pub(crate) may_log_in: bool,
     pub(crate) account: Option<String>,
     pub(crate) resource: Option<String>,
+    /// Whether `resource` is left out of every request.
+    pub(crate) omits_resource: bool,
     pub(crate) scope: Option<String>,
     /// One that was registered beforehand.
     pub(crate) client: Option<Client>,
     pub(crate) client_metadata_url: Option<String>,
     /// Laid over our own in a dynamic registration.
     pub(crate) client_metadata: serde_json::Map<String, serde_json::Value>,
-    /// Without one, any free port will do.
-    pub(crate) redirect: Option<Url>,
+    /// Laid over our own in the address of the login page.
+    pub(crate) authorize_params: BTreeMap<String, String>,
+    pub(crate) uses_id_token: bool,
+    pub(crate) redirect: Redirect,
+    /// Where the browser goes after a login that worked.
+    pub(crate) success_url: Option<Url>,
+    pub(crate) issuer_source: IssuerSource,
+    /// A name that the issuer may go by, though the server lists it under another.
+    pub(crate) allowed_issuer: Option<String>,
     pub(crate) allows_private_issuer: bool,
+    pub(crate) allows_http: bool,
     pub(crate) timeout: Duration,
 }
 
@@ -66,6 +88,28 @@ pub(crate) enum Flow {
     ClientCredentials,
 }
 
+/// Who says where the authorization server is.
+#[derive(Clone)]
+pub(crate) enum IssuerSource {
+    Server,
+    Metadata(Url),
+    /// With no login page, the server's metadata is not read either.
+    Endpoints {
+        authorization: Option<Url>,
+        token: Url,
+    },
+}
+
+impl IssuerSource {
+    fn urls(&self) -> Vec<&str> {
+        match self {
+            Self::Server => Vec::new(),
+            Self::Metadata(url) => vec![url.as_str()],
+            Self::Endpoints { authorization, token } => authorization.iter().chain([token]).map(Url::as_str).collect(),
+        }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -73,20 +117,22 @@ impl Default for Options {
             may_log_in: true,
             account: None,
             resource: None,
+            omits_resource: false,
             scope: None,
             client: None,
             client_metadata_url: None,
             client_metadata: serde_json::Map::new(),
-            redirect: None,
+            authorize_params: BTreeMap::new(),
+            uses_id_token: false,
+            redirect: Redirect::default(),
+            success_url: None,
+            issuer_source: IssuerSource::Server,
+            allowed_issuer: None,
             allows_private_issuer: false,
+            allows_http: false,
             timeout: Duration::from_secs(600),
         }
     }
-}
-
-/// Where the browser comes back to. Clients that were registered for mcp-remote have this form.
-pub(crate) fn redirect_on(port: u16) -> Url {
-    Url::parse(&format!("http://localhost:{port}/oauth/callback")).expect("any port makes a URL")
 }
 
 /// Milliseconds since the Unix epoch. Copies of the bridge compare these, and a machine may sleep.

@@ -6,12 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::RwLock;
 
 use super::client::Client;
-use super::discovery::{Discovery, discover, is_same_issuer};
-use super::grants::{Denial, Grants};
+use super::denial::Denial;
+use super::discovery::{Discovery, discover};
+use super::grants::Grants;
+use super::login::Attempt;
+use super::provider::is_same_issuer;
 use super::reach::Reach;
-use super::store::{Lock, Login, Record, Store, Tokens};
-use super::web::{Outage, Web};
-use super::{Challenge, Flow, Options, bare, now};
+use super::record::{Login, Record, Tokens};
+use super::store::{Lock, Store};
+use super::web::{HTTP_ADVICE, Outage, OutageKind, Web};
+use super::{Challenge, Flow, IssuerSource, Options, bare, browser, now, scopes};
 use crate::backs::Target;
 use crate::log::{self, log};
 
@@ -20,6 +24,8 @@ const LOCK_POLL: Duration = Duration::from_millis(50);
 const LAST_WAIT: Duration = Duration::from_secs(10);
 /// For this long after a login whose token never worked, another would do no better.
 const RECENT_MS: u64 = 60_000;
+/// Some issuers answer a lapsed refresh token with 500, for ever. This many such answers lead to a login.
+const MAX_FAILED_REFRESHES: u32 = 3;
 
 /// Read while a refresh is under way.
 static REFRESHING: RwLock<()> = RwLock::const_new(());
@@ -44,7 +50,7 @@ pub(crate) struct Need {
 /// What a renewal is to replace.
 #[derive(Default)]
 pub(super) struct Held {
-    pub(super) access_token: Option<String>,
+    pub(super) bearer: Option<String>,
     /// The time of the last login whose token the server took.
     pub(super) proven_login: u64,
     /// Whether the user wants a new login, whatever is stored.
@@ -121,6 +127,10 @@ impl Account {
         }
     }
 
+    pub(super) fn web(&self, reach: Reach) -> Web<'_> {
+        Web { target: &self.target, reach, allows_http: self.options.allows_http }
+    }
+
     /// Before a token expires. It takes no discovery, and no person.
     async fn anticipate(&self, need: &Need, held: &Held) -> Result<Option<Tokens>> {
         let _lock = self.lock(&self.store, false).await?;
@@ -129,7 +139,7 @@ impl Account {
             return Ok(Some(tokens));
         }
         let Some(reach) = record.login.as_ref().map(|login| login.reach) else { return Ok(None) };
-        self.refresh(&Web { target: &self.target, reach }, &mut record).await
+        self.refresh(&self.web(reach), &mut record).await
     }
 
     async fn answer(&self, challenge: &Challenge, need: &Need, held: &Held) -> Result<Option<Tokens>> {
@@ -140,17 +150,25 @@ impl Account {
         if let Some(tokens) = held.successor(&record, need) {
             return Ok(Some(tokens));
         }
-        let issuer = &found.provider.issuer.id;
-        self.check_binding(issuer, &record)?;
-        record.login.take_if(|login| login.issuer.id != *issuer || login.resource != found.resource);
-        // Its endpoints may have moved.
-        record.login.iter_mut().for_each(|login| login.issuer = found.provider.issuer.clone());
-        let scopes = self.scopes(challenge, &found, record.login.as_ref().filter(|_| !held.is_unwanted));
+        self.check_binding(&found.provider.issuer.id, &record)?;
+        record.login.take_if(|login| !found.led_to(login));
+        if let Some(login) = &mut record.login {
+            login.is_consent_futile &= !held.is_unwanted;
+            // Its endpoints may have moved.
+            if found.provider.is_published {
+                login.issuer = found.provider.issuer.clone();
+            }
+        }
+        let earlier = record.login.as_ref().filter(|_| !held.is_unwanted);
+        let scopes = scopes::wanted(&self.options, challenge, &found, earlier);
         let is_old = |tokens: &Tokens| tokens.issued_at < need.since || tokens.is_due();
         if !held.is_unwanted && !challenge.lacks_scope && record.tokens().is_some_and(is_old) {
             match self.refresh(&web, &mut record).await {
                 Ok(None) => {}
                 Err(error) if error.is::<Denial>() => {}
+                Err(error) if may_log_in && self.count_failure(&error, &mut record) => {
+                    log!(Info, "refreshing the token fails again and again, so a new login is tried: {error:#}");
+                }
                 outcome => return outcome,
             }
         }
@@ -163,6 +181,34 @@ impl Account {
             _ if found.is_guess && record.login.is_none() => Ok(None),
             _ => bail!("that takes a person: run `mcp-bridge-host login` with the same URL and flags"),
         }
+    }
+
+    /// Returns whether it is time to stop waiting for the issuer to recover.
+    fn count_failure(&self, error: &anyhow::Error, record: &mut Record) -> bool {
+        let is_passing = matches!(Outage::kind_of(error), Some(OutageKind::Unreachable | OutageKind::Busy));
+        let Some(login) = record.login.as_mut().filter(|_| !is_passing) else { return false };
+        login.failed_refreshes = login.failed_refreshes.saturating_add(1);
+        let is_hopeless = login.failed_refreshes >= MAX_FAILED_REFRESHES;
+        self.store.save(record);
+        is_hopeless
+    }
+
+    /// Stores the outcome, whatever it is. None if the server turns out to have no OAuth after all.
+    async fn log_in(
+        &self,
+        web: &Web<'_>,
+        found: &Discovery,
+        scopes: Vec<String>,
+        mut record: Record,
+    ) -> Result<Option<Tokens>> {
+        let (options, interrupted) = (&self.options, record.pending.take());
+        record.server = bare(&self.target.url);
+        let attempt = Attempt { options, store: &self.store, web, found, record: &record, began: Instant::now() };
+        let outcome = match options.flow {
+            Flow::Browser => browser::log_in(&attempt, scopes, interrupted).await,
+            _ => attempt.in_time(attempt.without_browser(scopes)).await,
+        };
+        attempt.conclude(outcome)
     }
 
     /// A client that the user gave belongs to one issuer: the one named with it, or else the first.
@@ -187,20 +233,23 @@ impl Account {
 
     async fn discover(&self, challenge: &Challenge) -> Result<Option<(Web<'_>, Discovery)>> {
         let server = &self.target.url;
-        let known = self.store.load().login.map(|login| login.issuer.id);
-        let is_expected = challenge.resource_metadata.is_some() || known.is_some();
-        if !crate::urls::is_secure(server) {
-            ensure!(!is_expected, "a token cannot be sent over plain http; use https");
+        let known = self.store.load().login;
+        let is_given = !matches!(self.options.issuer_source, IssuerSource::Server);
+        let is_expected = challenge.resource_metadata.is_some() || known.is_some() || is_given;
+        if !self.web(Reach::Public).allows(server) {
+            let has_client = self.options.client.is_some();
+            ensure!(!is_expected && !has_client, "a token cannot be sent over plain http; use https{HTTP_ADVICE}");
             return Ok(None);
         }
         let nearest = if self.options.allows_private_issuer { Reach::Private } else { Reach::Public };
-        let web = Web { target: &self.target, reach: Reach::of_server(server, challenge.peer).await.min(nearest) };
-        match discover(&web, server, &self.options, challenge, known.as_deref()).await {
+        let web = self.web(Reach::of_server(server, challenge.peer).await.min(nearest));
+        match discover(&web, &self.options, challenge, known.as_ref()).await {
             Err(error) if error.is::<Outage>() && !is_expected => {
                 log!(Warn, "cannot tell whether the server uses OAuth: {error:#}");
                 Ok(None)
             }
-            found => Ok(found?.map(|found| (web, found))),
+            // An issuer that the user named may be anywhere.
+            found => Ok(found?.map(|found| (if is_given { self.web(Reach::Machine) } else { web }, found))),
         }
     }
 
@@ -208,11 +257,16 @@ impl Account {
     async fn refresh(&self, web: &Web<'_>, record: &mut Record) -> Result<Option<Tokens>> {
         let Some(login @ Login { tokens: Some(_), .. }) = &mut record.login else { return Ok(None) };
         let (client, _refreshing) = (self.client_of(login), REFRESHING.read().await);
-        let grants = Grants { web, issuer: &login.issuer, client: &client, resource: &login.resource };
+        let (resource, uses_id_token) = (login.resource.as_deref(), self.options.uses_id_token);
+        let grants = Grants { web, issuer: &login.issuer, client: &client, resource, uses_id_token };
         let outcome = match &login.tokens {
             _ if self.options.flow == Flow::ClientCredentials => grants.for_client(&login.scopes).await,
-            Some(Tokens { refresh_token: Some(token), logged_in_at, .. }) => {
-                grants.refresh(token).await.map(|tokens| Tokens { logged_in_at: *logged_in_at, ..tokens })
+            Some(Tokens { refresh_token: Some(token), scopes, logged_in_at, .. }) => {
+                let mut outcome = grants.refresh(token, scopes.as_ref().unwrap_or(&login.scopes)).await;
+                if let Ok(tokens) = &mut outcome {
+                    (tokens.logged_in_at, tokens.scopes) = (*logged_in_at, tokens.scopes.take().or(scopes.clone()));
+                }
+                outcome
             }
             _ => return Ok(None),
         };
@@ -222,8 +276,8 @@ impl Account {
             Err(_) => return outcome.map(Some),
         }
         let denial = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Denial>());
-        login.client_seen_at = denial.filter(|denial| denial.is_of_grant).map(|_| now());
-        login.tokens = outcome.as_ref().ok().cloned();
+        login.client_seen_at = denial.filter(|denial| denial.is_of_grant()).map(|_| now());
+        (login.tokens, login.failed_refreshes) = (outcome.as_ref().ok().cloned(), 0);
         self.store.save(record);
         outcome.map(Some)
     }
@@ -232,7 +286,7 @@ impl Account {
 impl Held {
     /// What another copy has stored in the meantime.
     fn successor(&self, record: &Record, need: &Need) -> Option<Tokens> {
-        let is_other = |tokens: &&Tokens| Some(&tokens.access_token) != self.access_token.as_ref() && !tokens.is_due();
+        let is_other = |tokens: &&Tokens| Some(tokens.bearer()) != self.bearer.as_deref() && !tokens.is_due();
         record
             .tokens()
             .filter(is_other)

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use hyper::header::HeaderValue;
 use tokio::sync::oneshot;
 
+use super::record::Tokens;
 use super::renewal::{Account, Held};
-use super::store::Tokens;
 use super::{Need, Options, Setback};
 use crate::backs::Target;
 use crate::log::log;
@@ -71,8 +71,8 @@ impl Session {
             }
             _ => {}
         }
-        let access_token = old.as_ref().map(|old| old.tokens.access_token.clone());
-        let held = Held { access_token, proven_login: self.proven_login.load(Relaxed), is_unwanted: false };
+        let bearer = old.as_ref().map(|old| old.tokens.bearer().to_owned());
+        let held = Held { bearer, proven_login: self.proven_login.load(Relaxed), is_unwanted: false };
         let (session, (done, outcome)) = (self.clone(), oneshot::channel());
         let renewal = async move || {
             let outcome = session.account.renew(&need, &held).await;

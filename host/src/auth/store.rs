@@ -9,13 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use hyper::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::client::Client;
-use super::discovery::Issuer;
-use super::reach::Reach;
+use super::record::{Record, Tokens};
 use super::{Flow, Options};
 use crate::backs::Target;
 use crate::log::{self, log};
@@ -23,51 +20,11 @@ use crate::private;
 
 const FORMAT: &str = "mcp-bridge-tokens";
 const VERSION: u64 = 1;
-/// A token is renewed this long before it expires, or after nine tenths of a shorter life.
-const MARGIN_MS: u64 = 30_000;
 
 pub(super) struct Store {
     path: Option<PathBuf>,
     /// Stands in for the file while that cannot be written.
     unsaved: Mutex<Option<Record>>,
-}
-
-/// Times are in milliseconds since the Unix epoch.
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub(super) struct Record {
-    /// For people.
-    pub(super) server: String,
-    pub(super) login: Option<Login>,
-    /// What the holder of the lock has asked the user to do.
-    pub(super) prompt: Option<String>,
-    /// When and why the last login failed, for the copies that waited for it.
-    pub(super) failure: Option<(u64, String)>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Login {
-    #[serde(flatten)]
-    pub(super) issuer: Issuer,
-    pub(super) reach: Reach,
-    pub(super) resource: String,
-    /// Those that were asked for.
-    pub(super) scopes: Vec<String>,
-    /// Without the secret of a client that the user gave.
-    pub(super) client: Client,
-    /// When the issuer refused a refresh token, but still knew the client.
-    pub(super) client_seen_at: Option<u64>,
-    /// None once they have been refused for good.
-    pub(super) tokens: Option<Tokens>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Tokens {
-    pub(super) access_token: String,
-    pub(super) refresh_token: Option<String>,
-    /// A refresh leaves this as it is.
-    pub(super) logged_in_at: u64,
-    pub(super) issued_at: u64,
-    pub(super) expires_at: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -93,19 +50,38 @@ impl Store {
         headers.sort();
         let client = options.client.as_ref().map(|client| &client.client_id);
         let is_machine = options.flow == Flow::ClientCredentials;
-        let variant =
+        let mut variant =
             digest(&(&options.resource, &options.scope, client, &options.client_metadata_url, is_machine, headers));
-        Self::at(folder().map(|folder| folder.join(format!("{}-{variant}.json", prefix(target, options)))))
+        // These count only where they are set, so that the files of the first release keep their names.
+        let in_clear = options.allows_http && !crate::urls::is_secure(&target.url);
+        let switches = [options.omits_resource, options.uses_id_token, in_clear];
+        let issuer = options.issuer_source.urls();
+        if switches.contains(&true) || !options.authorize_params.is_empty() || !issuer.is_empty() {
+            variant = digest(&(variant, switches, &options.authorize_params, issuer));
+        }
+        let name = format!("{}-{variant}.json", prefix(target, options));
+        let former = former_folder().map(|folder| Self::at(Some(folder.join(&name))));
+        former.filter(Self::is_of_first_release).unwrap_or_else(|| Self::at(folder().map(|folder| folder.join(name))))
     }
 
     /// Every login of this server and account, whatever flags it was made with.
     pub(super) fn all_of(target: &Target, options: &Options) -> Result<Vec<Self>> {
-        let Some(folder) = folder().filter(|folder| folder.exists()) else { return Ok(Vec::new()) };
-        let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
         let prefix = prefix(target, options);
-        let is_ours = |name: &str| name.starts_with(&prefix) && name.ends_with(".json");
+        let mut stores = Self::all_in(folder(), &prefix)?;
+        stores.extend(Self::all_in(former_folder(), &prefix)?.into_iter().filter(Self::is_of_first_release));
+        Ok(stores)
+    }
+
+    fn all_in(folder: Option<PathBuf>, prefix: &str) -> Result<Vec<Self>> {
+        let Some(folder) = folder.filter(|folder| folder.exists()) else { return Ok(Vec::new()) };
+        let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+        let is_ours = |name: &str| name.starts_with(prefix) && name.ends_with(".json");
         let ours = entries.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
         Ok(ours.map(|entry| Self::at(Some(entry.path()))).collect())
+    }
+
+    fn is_of_first_release(&self) -> bool {
+        self.load().login.is_some_and(|login| login.made_by.is_none())
     }
 
     fn at(path: Option<PathBuf>) -> Self {
@@ -127,6 +103,8 @@ impl Store {
             login.tokens.iter().for_each(Tokens::conceal);
             login.client.client_secret.iter().for_each(|secret| log::conceal(secret));
         }
+        let registration = record.pending.as_ref().and_then(|pending| pending.registration.as_ref());
+        registration.iter().flat_map(|client| &client.client_secret).for_each(|secret| log::conceal(secret));
         Ok(record)
     }
 
@@ -168,45 +146,29 @@ impl Store {
     }
 }
 
-impl Record {
-    pub(super) fn tokens(&self) -> Option<&Tokens> {
-        self.login.as_ref()?.tokens.as_ref()
-    }
-}
-
-impl Login {
-    pub(super) fn has_asked_for(&self, scopes: &[String]) -> bool {
-        scopes.iter().all(|scope| self.scopes.contains(scope))
-    }
-}
-
-impl Tokens {
-    pub(super) fn header(&self) -> Option<HeaderValue> {
-        let mut header = HeaderValue::try_from(format!("Bearer {}", self.access_token)).ok()?;
-        header.set_sensitive(true);
-        Some(header).filter(|_| !self.access_token.is_empty())
-    }
-
-    pub(super) fn is_due(&self) -> bool {
-        let margin = |expiry: u64| (expiry.saturating_sub(self.issued_at) / 10).min(MARGIN_MS);
-        self.expires_at.is_some_and(|expiry| super::now() >= expiry - margin(expiry))
-    }
-
-    pub(super) fn conceal(&self) {
-        self.refresh_token.iter().chain([&self.access_token]).for_each(|token| log::conceal(token));
-    }
-}
-
 pub(crate) fn folder() -> Option<PathBuf> {
-    let chosen = std::env::var_os("MCP_BRIDGE_TOKEN_DIR").filter(|folder| !folder.is_empty());
-    chosen.map(PathBuf::from).or_else(|| Some(dirs::data_local_dir()?.join("mcp-bridge").join("tokens")))
+    let of_mcp_remote = || Some(named_folder("MCP_REMOTE_CONFIG_DIR")?.join("mcp-bridge"));
+    named_folder("MCP_BRIDGE_TOKEN_DIR").or_else(of_mcp_remote).or_else(default_folder)
+}
+
+/// The first release did not read mcp-remote's variable, and its logins stay where they are.
+fn former_folder() -> Option<PathBuf> {
+    named_folder("MCP_BRIDGE_TOKEN_DIR").or_else(default_folder).filter(|former| Some(former) != folder().as_ref())
+}
+
+fn named_folder(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+fn default_folder() -> Option<PathBuf> {
+    Some(dirs::data_local_dir()?.join("mcp-bridge").join("tokens"))
 }
 
 fn prefix(target: &Target, options: &Options) -> String {
     digest(&(super::bare(&target.url).trim_end_matches('/'), target.url.query(), &options.account))
 }
 
-fn digest(key: &impl Serialize) -> String {
+pub(super) fn digest(key: &impl Serialize) -> String {
     format!("{:.24x}", Sha256::digest(serde_json::to_vec(key).expect("a key is plain data")))
 }
 

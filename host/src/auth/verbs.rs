@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use hyper::header::{ACCEPT, CONTENT_TYPE};
 
 use super::grants::Grants;
+use super::record::Login;
 use super::renewal::{Account, Held};
-use super::store::{Login, Store};
-use super::web::Web;
+use super::store::Store;
 use super::{Challenge, Need, Options, Setback, bare, now};
 use crate::backs::Target;
 use crate::block_on;
@@ -24,7 +24,9 @@ pub(crate) fn log_in(target: &Target, options: &Options) -> Result<()> {
         match account.renew(&need, &Held { is_unwanted: true, ..Held::default() }).await {
             Ok(_) => ensure!(account.store.is_saved(), "the tokens could not be stored"),
             Err(Setback::NoOAuth) => {
-                bail!("{} offers no OAuth login; if it takes a key, see --auth", bare(&target.url))
+                let is_in_clear = !options.allows_http && !crate::urls::is_secure(&target.url);
+                let advice = if is_in_clear { " over plain http without --allow-http" } else { "" };
+                bail!("{} offers no OAuth login{advice}; if it takes a key, see --auth", bare(&target.url))
             }
             Err(Setback::Passing(reason) | Setback::Failed(reason)) => bail!(reason),
         }
@@ -55,9 +57,9 @@ pub(crate) fn log_out(target: &Target, options: &Options) -> Result<()> {
 }
 
 async fn revoke(account: &Account, login: Option<Login>) -> Result<()> {
-    let Some(login @ Login { tokens: Some(tokens), issuer, resource, reach, .. }) = &login else { return Ok(()) };
-    let web = Web { target: &account.target, reach: *reach };
-    Grants { web: &web, issuer, client: &account.client_of(login), resource }.revoke(tokens).await
+    let Some(login @ Login { tokens: Some(tokens), issuer, reach, .. }) = &login else { return Ok(()) };
+    let (web, client) = (&account.web(*reach), &account.client_of(login));
+    Grants { web, issuer, client, resource: None, uses_id_token: false }.revoke(tokens).await
 }
 
 /// Only a refusal says where the metadata is, and which scopes are needed. Neither request can do anything.

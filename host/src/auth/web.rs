@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use oauth2::url::form_urlencoded;
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
@@ -13,6 +14,7 @@ use super::reach::{self, Reach};
 use crate::backs::Target;
 use crate::urls::is_secure;
 
+pub(super) const HTTP_ADVICE: &str = "; on a network that you trust, add --allow-http";
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const MAX_BODY: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
@@ -24,6 +26,7 @@ pub(super) struct Web<'a> {
     pub(super) target: &'a Target,
     /// How near to us a URL may lead.
     pub(super) reach: Reach,
+    pub(super) allows_http: bool,
 }
 
 pub(super) struct Reply {
@@ -35,8 +38,23 @@ pub(super) struct Reply {
 
 /// A failure that may be over in a moment, and says nothing about our credentials.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Outage(pub(super) String);
+#[error("{1}")]
+pub(super) struct Outage(pub(super) OutageKind, pub(super) String);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum OutageKind {
+    Unreachable,
+    /// The peer, or a gateway before it, says to come back later.
+    Busy,
+    /// The peer fails on this request, and may always.
+    Broken,
+}
+
+impl Outage {
+    pub(super) fn kind_of(error: &anyhow::Error) -> Option<OutageKind> {
+        error.downcast_ref::<Self>().map(|outage| outage.0)
+    }
+}
 
 impl Web<'_> {
     /// The URL, if it may be fetched or opened.
@@ -49,20 +67,25 @@ impl Web<'_> {
         let mut url = url.to_owned();
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.send(&url, HeaderMap::from_iter([(ACCEPT, JSON)]), None).await?;
-            match reply.headers.get(LOCATION).and_then(|location| reply.url.join(location.to_str().ok()?).ok()) {
+            match reply.location() {
                 // Some sites send every unknown path to a page elsewhere.
-                Some(next) if reply.status.is_redirection() && is_secure(&next) => url = next.into(),
-                _ if matches!(reply.status.as_u16(), 429 | 502..=504 | 520..=530) => return Err(reply.outage()),
+                Some(next) if reply.status.is_redirection() && self.allows(&next) => url = next.into(),
+                _ if reply.is_busy() => return Err(reply.outage()),
                 _ => return Ok(reply.json().filter(|json| reply.status.is_success() && json.is_object())),
             }
         }
         Ok(None)
     }
 
-    /// Follows no redirect, since the body holds credentials.
+    /// Follows a redirect only within the origin, since the body holds credentials.
     pub(super) async fn post(&self, url: &str, headers: HeaderMap, body: Vec<u8>) -> Result<Reply> {
-        let reply = self.send(url, headers, Some(body)).await?;
-        if reply.status.is_server_error() || matches!(reply.status.as_u16(), 408 | 429) {
+        let mut reply = self.send(url, headers.clone(), Some(body.clone())).await?;
+        for _ in 0..MAX_REDIRECTS {
+            let next = reply.location().filter(|next| next.origin() == reply.url.origin());
+            let Some(next) = next.filter(|_| matches!(reply.status.as_u16(), 307 | 308)) else { break };
+            reply = self.send(next.as_str(), headers.clone(), Some(body.clone())).await?;
+        }
+        if reply.status.is_server_error() || reply.is_busy() {
             return Err(reply.outage());
         }
         Ok(reply)
@@ -72,16 +95,21 @@ impl Web<'_> {
         self.post(url, HeaderMap::from_iter([(CONTENT_TYPE, JSON), (ACCEPT, JSON)]), body.to_string().into()).await
     }
 
+    pub(super) fn allows(&self, url: &Url) -> bool {
+        is_secure(url) || (self.allows_http && url.scheme() == "http")
+    }
+
     /// With the addresses that were judged, unless it is the server's own origin.
     async fn locate(&self, text: &str) -> Result<(Url, Option<Vec<SocketAddr>>)> {
         let url = Url::parse(text).with_context(|| format!("{text:.200} is no URL"))?;
-        ensure!(is_secure(&url), "{text:.200} is neither https nor loopback");
+        let advice = if url.scheme() == "http" { HTTP_ADVICE } else { "" };
+        ensure!(self.allows(&url), "{text:.200} is neither https nor loopback{advice}");
         if url.origin() == self.target.url.origin() {
             return Ok((url, None));
         }
         let addresses = reach::addresses(&url).await;
         let nearest = addresses.iter().copied().map(Reach::of).min().unwrap_or(Reach::Public);
-        let is_downgrade = url.scheme() == "http" && self.reach != Reach::Machine;
+        let is_downgrade = url.scheme() == "http" && self.reach != Reach::Machine && !self.allows_http;
         ensure!(
             nearest >= self.reach && !is_downgrade,
             "a remote server may not send us to {}, which is a local address{}",
@@ -108,7 +136,8 @@ impl Web<'_> {
             None => client.build()?.get(url.clone()).timeout(GET_TIMEOUT),
         };
         let unreachable = |error: reqwest::Error| {
-            anyhow!(Outage(format!("{}: {}", bare(&url), anyhow!(error.without_url()).root_cause())))
+            let reason = format!("{}: {}", bare(&url), anyhow!(error.without_url()).root_cause());
+            anyhow!(Outage(OutageKind::Unreachable, reason))
         };
         let mut response = request.headers(headers).send().await.map_err(unreachable)?;
         let mut body = Vec::new();
@@ -123,8 +152,13 @@ impl Web<'_> {
 }
 
 impl Reply {
+    /// GitHub, for one, may answer with a form, which is read as an object of texts.
     pub(super) fn json(&self) -> Option<Value> {
-        serde_json::from_str(&encoding_rs::UTF_8.decode(&self.body).0).ok()
+        let text = encoding_rs::UTF_8.decode(&self.body).0;
+        serde_json::from_str(&text).ok().or_else(|| {
+            let form: Value = form_urlencoded::parse(text.trim().as_bytes()).collect();
+            ["access_token", "device_code", "error"].iter().any(|name| form.get(name).is_some()).then_some(form)
+        })
     }
 
     /// The OAuth error in it, or else its status.
@@ -136,8 +170,18 @@ impl Reply {
         }
     }
 
-    fn outage(&self) -> anyhow::Error {
-        anyhow!(Outage(format!("{} answered {}", bare(&self.url), self.complaint())))
+    fn location(&self) -> Option<Url> {
+        self.url.join(self.headers.get(LOCATION)?.to_str().ok()?).ok()
+    }
+
+    fn is_busy(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 429 | 502..=504 | 520..=530)
+    }
+
+    pub(super) fn outage(&self) -> anyhow::Error {
+        let is_busy = self.is_busy() || self.json().is_some_and(|json| json["error"] == "temporarily_unavailable");
+        let kind = if is_busy { OutageKind::Busy } else { OutageKind::Broken };
+        anyhow!(Outage(kind, format!("{} answered {}", bare(&self.url), self.complaint())))
     }
 }
 
@@ -155,9 +199,8 @@ mod tests {
         listener.set_nonblocking(true).unwrap();
         let port = listener.local_addr().unwrap().port();
         let url = Url::parse("https://mcp.example/mcp").unwrap();
-        let target =
-            Target { url, headers: HeaderMap::new(), ca_files: Vec::new(), oauth: None, is_login_withheld: false };
-        let mut web = Web { target: &target, reach: Reach::Machine };
+        let target = Target::new(url);
+        let mut web = Web { target: &target, reach: Reach::Machine, allows_http: false };
         for start in ["http://127.0.0.1", "https://127.0.0.1", "https://localhost", "https://[::ffff:7f00:1]"] {
             let url = format!("{start}:{port}/");
             web.reach = Reach::Machine;
