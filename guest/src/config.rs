@@ -57,6 +57,8 @@ pub(crate) struct Config {
     pub(crate) ndjson_method: &'static str,
     pub(crate) exit_on_error: bool,
     pub(crate) retry_for: Duration,
+    pub(crate) ping_interval: Option<Duration>,
+    pub(crate) keeps_cookies: bool,
 
     pub(crate) path: String,
     pub(crate) sse_path: String,
@@ -130,6 +132,8 @@ impl Config {
             ndjson_method: keys.choice("method", [("POST", "POST"), ("PUT", "PUT")])?,
             exit_on_error: keys.choice("onError", [("retry", false), ("exit", true)])?,
             retry_for: keys.seconds("retryFor", 8)?,
+            ping_interval: Some(keys.seconds("pingInterval", 0)?).filter(|interval| !interval.is_zero()),
+            keeps_cookies: !keys.flag("disableCookies"),
 
             path: keys.path("path", defaults::PATH)?,
             sse_path: keys.path("ssePath", defaults::SSE_PATH)?,

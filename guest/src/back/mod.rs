@@ -26,6 +26,8 @@ pub(crate) enum Order {
 pub(crate) struct Lease {
     pub(crate) id: Option<String>,
     pub(crate) version: Option<String>,
+    /// As a `Cookie` header.
+    pub(crate) cookies: Option<String>,
 }
 
 /// What only a replica acts on.

@@ -45,9 +45,11 @@ impl Target {
         let reference = reference.unwrap_or_default();
         let scheme = if reference.starts_with("//") { self.origin.split("//").next() } else { None };
         let reference = format!("{}{reference}", scheme.unwrap_or_default());
-        let (path, query) = match split_origin(&reference) {
+        let named = split_origin(&reference).map(|(origin, rest)| (self.admit(origin), rest));
+        let origin = named.as_ref().and_then(|(origin, _)| origin.as_ref()).unwrap_or(&self.origin);
+        let (path, query) = match named {
             _ if !is_plain(&reference) => return Err("the server leads to something that is no URL".to_owned()),
-            Some((origin, rest)) if normalize_origin(origin).as_ref() == Some(&self.origin) => {
+            Some((Some(_), rest)) => {
                 let (path, query) = split_query(rest);
                 (if path.is_empty() { "/" } else { path }, query)
             }
@@ -63,11 +65,23 @@ impl Target {
         };
         let is_absent = |ours: &&str| pairs(query).all(|theirs| theirs.split('=').next() != ours.split('=').next());
         let query = pairs(query).chain(pairs(&self.query).filter(is_absent)).collect::<Vec<_>>().join("&");
-        Ok(format!("{}{base}{path}{}{query}", self.origin, if query.is_empty() { "" } else { "?" }))
+        Ok(format!("{origin}{base}{path}{}{query}", if query.is_empty() { "" } else { "?" }))
+    }
+
+    /// Where to go for an origin that the server names, if that is the server itself.
+    fn admit(&self, named: &str) -> Option<String> {
+        let named = normalize_origin(named)?;
+        match (self.origin.split_once("://")?, named.split_once("://")?) {
+            (ours, theirs) if ours == theirs => Some(named),
+            // Behind a proxy that ends TLS, a server takes its own scheme for http.
+            (("https", ours), ("http", theirs)) if host(ours) == host(theirs) => Some(self.origin.clone()),
+            (("http", ours), ("https", theirs)) if ours == theirs && ours == host(ours) => Some(named),
+            _ => None,
+        }
     }
 
     pub(super) fn with_credentials(&self, mut fields: Headers) -> Headers {
-        fields.retain(|(name, _)| self.headers.iter().all(|(ours, _)| ours != name));
+        fields.retain(|(name, _)| name == "accept" || self.headers.iter().all(|(ours, _)| ours != name));
         fields.extend(self.headers.iter().cloned());
         fields
     }
@@ -78,6 +92,11 @@ impl Target {
         let secrets = tokens.chain(pairs(&self.query).filter_map(|pair| pair.splitn(2, '=').last()));
         secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).fold(text, |text, secret| text.replace(secret, "***"))
     }
+}
+
+fn host(authority: &str) -> &str {
+    let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    authority.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(authority, |(host, _)| host)
 }
 
 fn is_plain(url: &str) -> bool {
@@ -97,4 +116,26 @@ fn split_query(reference: &str) -> (&str, &str) {
 
 fn pairs(query: &str) -> impl Iterator<Item = &str> {
     query.split('&').filter(|pair| !pair.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Target;
+
+    #[test]
+    fn a_redirect_may_change_the_scheme_only_to_stay_on_https_or_to_reach_it() {
+        for (ours, named, resolved) in [
+            ("https://a.test/mcp/", "http://a.test/mcp", Some("https://a.test/mcp")),
+            ("https://a.test:8443/mcp/?key=k", "http://A.test:8000/mcp", Some("https://a.test:8443/mcp?key=k")),
+            ("https://[::1]/mcp/", "http://[::1]:80/mcp", Some("https://[::1]/mcp")),
+            ("http://a.test/mcp", "https://a.test/mcp", Some("https://a.test/mcp")),
+            ("https://a.test/mcp", "http://b.test/mcp", None),
+            ("https://a.test/mcp", "http://a.test:1@b.test/mcp", None),
+            ("https://a.test/mcp", "https://a.test:8443/mcp", None),
+            ("http://a.test/mcp", "https://a.test:8443/mcp", None),
+            ("http://a.test:81/mcp", "https://a.test:81/mcp", None),
+        ] {
+            assert_eq!(Target::parse(ours).unwrap().resolve(Some(named)).ok().as_deref(), resolved, "{named}");
+        }
+    }
 }

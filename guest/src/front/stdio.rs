@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{Front, farewell, shutting_down};
-use crate::config::Config;
+use crate::config::{BackKind, Config};
 use crate::io::{Io, STDIO, log};
 use crate::json;
 use crate::machine::Event;
@@ -79,7 +79,7 @@ impl StdioFront {
         for entry in frame.entries {
             match entry.and_then(Message::vetted) {
                 Ok(message) => self.accept(io, upstreams, message, batch),
-                Err(malformed) => self.reject(io, upstreams, &malformed, batch),
+                Err(malformed) => self.reject(io, upstreams, malformed, batch),
             }
         }
         if batch.is_some() {
@@ -119,7 +119,12 @@ impl StdioFront {
         self.submit_next(io, upstreams);
     }
 
-    fn reject(&mut self, io: &mut Io, upstreams: &mut Upstreams, malformed: &Malformed, batch: Option<u64>) {
+    fn reject(&mut self, io: &mut Io, upstreams: &mut Upstreams, mut malformed: Malformed, batch: Option<u64>) {
+        let is_other_protocol =
+            !malformed.has_method && !malformed.is_answer && malformed.fault.code != code::TOO_LARGE;
+        if is_other_protocol && self.revision.is_none() && io.config.back == BackKind::Remote {
+            malformed.fault.message += "; for lines that are not JSON-RPC, use --transport ndjson";
+        }
         log!(io, Warn, "a line from the client was refused: {}", malformed.fault.message);
         if let Some(id) = malformed.id.as_ref().filter(|_| malformed.is_answer) {
             // It is the server that is waiting.

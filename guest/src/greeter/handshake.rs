@@ -17,6 +17,8 @@ use crate::wire::{Fault, Key, Message, code, mcp};
 /// How long one question may go unanswered before the other is asked, or once the other has been
 /// answered.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a legacy client's `initialize` goes alone. A probe may kill a legacy process that is only slow to start.
+const PATIENCE_WITH_INITIALIZE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Plan {
@@ -24,6 +26,8 @@ pub(super) enum Plan {
     Both,
     ProbeFirst,
     InitializeFirst,
+    /// The same, but silence brings no probe: one may have ended this server's last run.
+    InitializeUntilRefused,
     Only(Era),
 }
 
@@ -67,7 +71,11 @@ impl Handshake {
             probe: Attempt::Unsent,
             second_probe: Attempt::Unsent,
             probe_was_retried: false,
-            impatient_at: (plan == Plan::ProbeFirst).then(|| alarm.after(io, PATIENCE)),
+            impatient_at: match plan {
+                Plan::ProbeFirst => Some(alarm.after(io, PATIENCE)),
+                Plan::InitializeFirst => Some(alarm.after(io, PATIENCE_WITH_INITIALIZE.min(limit / 2))),
+                _ => None,
+            },
             limit,
             deadline: alarm.after(io, limit),
             alarm,
@@ -91,7 +99,7 @@ impl Handshake {
             self.initialize = match message.fault() {
                 Some(fault) => Attempt::Refused(fault),
                 // A modern server may go through the motions, and name a revision that has no handshake.
-                None if self.plan == Plan::InitializeFirst
+                None if matches!(self.plan, Plan::InitializeFirst | Plan::InitializeUntilRefused)
                     && names_modern(&message, "result")
                     && !names_modern(&self.openers.initialize, "params") =>
                 {
@@ -119,7 +127,10 @@ impl Handshake {
     pub(super) fn plan_after_exit(&self) -> Option<Plan> {
         match (&self.probe, self.plan) {
             (Attempt::Accepted(_), Plan::Both | Plan::ProbeFirst) => Some(Plan::Only(Era::Modern)),
-            (_, Plan::Both | Plan::ProbeFirst) => Some(Plan::InitializeFirst),
+            (_, Plan::Both | Plan::ProbeFirst) => Some(Plan::InitializeUntilRefused),
+            (Attempt::Pending(_), Plan::InitializeFirst) if !matches!(self.initialize, Attempt::Refused(_)) => {
+                Some(Plan::InitializeUntilRefused)
+            }
             _ => None,
         }
     }
@@ -130,6 +141,7 @@ impl Handshake {
 
         let is_impatient = self.impatient_at.is_some_and(|at| self.alarm.is_due(io, io.after_login(at, PATIENCE)));
         let is_late = self.alarm.is_due(io, io.after_login(self.deadline, self.limit));
+        let is_remote = io.config.back == BackKind::Remote;
         let may_ask_again = !matches!(self.plan, Plan::Only(_));
         match (&self.initialize, &self.probe, &self.second_probe) {
             (Accepted(answer), _, Accepted(_)) => return Some(Ok(self.server(Era::Dual, Some(answer)))),
@@ -139,9 +151,17 @@ impl Handshake {
                 self.second_probe = self.send_probe(io);
             }
             (Accepted(_), _, Pending(_)) if !is_impatient => {}
+            // The process has yet to show that it survives the probe, before its client relies on it.
+            (Accepted(_), Pending(_), _) if !is_impatient && self.openers.is_verbatim && !is_remote => {}
             (Accepted(answer), ..) => return Some(Ok(self.server(Era::Legacy, Some(answer)))),
             (Pending(_), Accepted(_), _) if !is_impatient => {}
-            (_, Accepted(answer), _) => return Some(Ok(self.server(Era::Modern, Some(answer)))),
+            (initialize, Accepted(answer), _) => {
+                // Its exchange would stay open for good.
+                if let (Pending(_), Some(id)) = (initialize, self.openers.initialize.id().filter(|_| is_remote)) {
+                    self.to_send.push(Message::cancellation(&id, "the server is modern"));
+                }
+                return Some(Ok(self.server(Era::Modern, Some(answer))));
+            }
 
             (Refused(fault), Unsent, _) if may_ask_again && may_be_modern(fault) => self.probe = self.send_probe(io),
             (Refused(fault), Pending(_), _) if !is_late && (!is_impatient || must_answer_probe(io, fault)) => {}
@@ -158,6 +178,9 @@ impl Handshake {
                 return Some(Err(Fault::new(code::TIMED_OUT, reason)));
             }
             (Unsent, Pending(_), _) if is_impatient && may_ask_again => self.send_initialize(io),
+            (Pending(_), Unsent, _) if is_impatient && self.plan == Plan::InitializeFirst => {
+                self.probe = self.send_probe(io);
+            }
             _ => return None,
         }
         if is_impatient || self.impatient_at.is_none() {
@@ -169,7 +192,8 @@ impl Handshake {
     fn send_initialize(&mut self, io: &mut Io) {
         let own_id = self.openers.initialize.id().filter(|_| self.openers.is_verbatim);
         let id = own_id.unwrap_or_else(|| io.new_id(self.owner));
-        self.to_send.push(self.openers.initialize.clone().with_id(&id));
+        self.openers.initialize = self.openers.initialize.clone().with_id(&id);
+        self.to_send.push(self.openers.initialize.clone());
         self.initialize = Attempt::Pending(id.key());
     }
 

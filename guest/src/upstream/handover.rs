@@ -10,6 +10,7 @@ use crate::wire::{Fault, mcp};
 
 /// It travels in a header, and proxies limit those.
 const MAX_DECLARATION: usize = 1024;
+const MAX_COOKIES: usize = 2048;
 
 #[derive(Default)]
 pub(crate) struct Standing {
@@ -39,8 +40,9 @@ impl Standing {
 
 impl Handover {
     pub(super) fn write(server: &Server, lease: Option<&Lease>, profile: &Profile) -> String {
-        if let Some(Lease { id, version }) = lease.filter(|_| server.era != Era::Modern) {
-            let fields = [("session", id), ("revision", version)].into_iter();
+        if let Some(Lease { id, version, cookies }) = lease.filter(|_| server.era != Era::Modern) {
+            let cookies = &cookies.clone().filter(|cookies| cookies.len() <= MAX_COOKIES);
+            let fields = [("session", id), ("revision", version), ("cookies", cookies)].into_iter();
             return json::object(fields.filter_map(|(name, value)| Some((name, quote(value.as_ref()?)))));
         }
         let lists = mcp::CHANGING_LISTS.into_iter().filter(|(_, list, _)| server.promises(list, "listChanged"));
@@ -54,7 +56,11 @@ impl Handover {
         let text = |name| Some(written.get(name)?.as_str()?.into_owned());
         let modern = text("modern");
         Self {
-            lease: modern.is_none().then(|| Lease { id: text("session"), version: text("revision") }),
+            lease: modern.is_none().then(|| Lease {
+                id: text("session"),
+                version: text("revision"),
+                cookies: text("cookies"),
+            }),
             server: Server {
                 description: Document::trusted(written.text()),
                 ..modern.map_or_else(

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mcp_bridge_guest::machine::FailureKind::{Broken, Refused, Unsent};
-use serde_json::json;
+use mcp_bridge_guest::machine::FailureKind::{Broken, Refused, Unauthorized, Unsent};
+use serde_json::{Value, json};
 
 use crate::support::messages::{self, call, question, request, result};
 use crate::support::{Channel, EVENT_STREAM, Host, JSON, STDIO, assert_took, header, seconds};
@@ -24,6 +24,18 @@ fn waits(seed: u8) -> Vec<Duration> {
 
 fn time_to_next_try(host: &mut Host) -> Duration {
     host.wait_for(|host| !host.opened.is_empty())
+}
+
+/// In a session whose GET has been sent, and awaits its reply.
+fn listening(options: Value) -> (Host, Channel) {
+    let mut host = Host::new(&options);
+    let post = host.forward(messages::initialize(messages::LEGACY));
+    host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], messages::welcome(&json!(0)));
+    let post = host.forward(messages::initialized());
+    host.reply(post, 202, &[], "");
+    host.read(STDIO);
+    let get = host.next_opened();
+    (host, get)
 }
 
 #[test]
@@ -138,4 +150,65 @@ fn a_call_in_a_forgotten_session_waits_for_a_new_one_and_old_questions_are_void(
     assert_eq!(header(&host.fetch(again).headers, "mcp-session-id"), Some("second"));
     host.say(STDIO, result(&json!(5), json!({})));
     assert!(host.opened.is_empty() && !host.has_output(STDIO));
+}
+
+#[test]
+fn retry_after_holds_for_the_get_stream() {
+    for (status, value, wait) in [(429, "30", 30.0), (503, "120", 120.0), (429, "18446744073709551615", 3600.0)] {
+        let (mut host, get) = listening(json!({}));
+        host.reply(get, status, &[("retry-after", value)], "");
+        assert_took(time_to_next_try(&mut host), wait);
+    }
+}
+
+#[test]
+fn a_get_stream_that_lacked_a_login_is_tried_once_more_after_a_call_succeeds() {
+    let (mut host, mut get) = listening(json!({}));
+    for (id, is_tried) in [(1, true), (2, false)] {
+        host.fail(get, Unauthorized);
+        host.advance(seconds(600.0));
+        let post = host.forward(call(id, "echo"));
+        host.reply(post, 200, &[JSON], result(&json!(id), json!({})));
+        assert_eq!(host.opened.len(), usize::from(is_tried));
+        get = host.opened.pop_front().unwrap_or(get);
+    }
+}
+
+#[test]
+fn a_call_that_got_202_outlasts_a_break_only_if_the_stream_resumes() {
+    for (event, resumes) in [("id: 1\ndata:\n\n", true), ("", false)] {
+        let (mut host, get) = listening(json!({}));
+        host.respond(get, 200, &[EVENT_STREAM]);
+        let post = host.forward(call(1, "echo"));
+        host.reply(post, 202, &[], "");
+        host.feed(get, event);
+        host.fail(get, Broken);
+        let again = host.next_opened();
+        host.respond(again, 200, &[EVENT_STREAM]);
+        host.advance(seconds(600.0));
+        host.feed(again, format!("data: {}\n\n", result(&json!(1), json!({}))));
+        assert_eq!(host.only(STDIO)["error"]["code"].as_i64(), (!resumes).then_some(-31001));
+        assert!(host.opened.is_empty());
+    }
+}
+
+#[test]
+fn pings_keep_their_interval_and_an_unanswered_one_is_given_up() {
+    let mut host = Host::connect(json!({"pingInterval": 30}));
+    assert_took(time_to_next_try(&mut host), 30.0);
+    let first = host.next_opened();
+    assert_took(time_to_next_try(&mut host), 30.0);
+    assert!(host.wire(first).is_closed && !host.has_output(STDIO));
+    host.shut_down();
+}
+
+#[test]
+fn an_endpoint_may_be_late_where_no_other_transport_is_left() {
+    let mut host = Host::new(&json!({"transport": "sse-only"}));
+    let get = host.forward(messages::initialize(messages::LEGACY));
+    host.respond(get, 200, &[EVENT_STREAM]);
+    host.advance(seconds(10.0));
+    host.feed(get, "event: endpoint\ndata: /say\n\n");
+    let post = host.next_opened();
+    assert_eq!(host.fetch(post).target.as_deref(), Some("/say"));
 }

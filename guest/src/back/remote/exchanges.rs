@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::cookies::Jar;
 use super::status;
 use crate::io::{Alarm, BACK_END, Channel, Headers, Instant, Io};
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Level, Response};
@@ -30,6 +31,7 @@ pub(super) struct Request {
     pub(super) retry: Retry,
     /// Where the stream that this continues had got to.
     pub(super) cursor: Cursor,
+    pub(super) uses_cookies: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,8 +61,16 @@ pub(super) enum Progress {
 
 pub(super) struct Rejection {
     pub(super) status: u16,
+    pub(super) advice: Advice,
     pub(super) body: Vec<u8>,
     pub(super) request: Request,
+}
+
+/// What the headers of an error say.
+#[derive(Clone, Copy)]
+pub(super) struct Advice {
+    pub(super) retry_after: Option<Duration>,
+    pub(super) wants_credentials: bool,
 }
 
 struct Exchange {
@@ -68,6 +78,8 @@ struct Exchange {
     request: Option<Request>,
     channel: Option<Channel>,
     state: State,
+    /// The jar's epoch when it was last sent, if it uses cookies.
+    cookie_epoch: Option<u64>,
     redirects: u32,
     failures: u32,
     failing_since: Instant,
@@ -78,7 +90,7 @@ enum State {
     Sent,
     Stream(Box<sse::Parser>),
     Body(Collector),
-    Error { status: u16, retry_after: Option<Duration>, body: Vec<u8>, until: Instant },
+    Error { status: u16, advice: Advice, body: Vec<u8>, until: Instant },
 }
 
 pub(super) struct Exchanges {
@@ -87,14 +99,15 @@ pub(super) struct Exchanges {
     channels: BTreeMap<Channel, ExchangeId>,
     is_paused: bool,
     pub(super) may_retry: bool,
+    pub(super) jar: Jar,
     alarm: Alarm,
     progress: VecDeque<(ExchangeId, Progress)>,
 }
 
 impl Exchanges {
     pub(super) fn new(owner: Owner, may_retry: bool) -> Self {
-        let (open, channels, alarm, progress) = Default::default();
-        Self { owner, open, channels, is_paused: false, may_retry, alarm, progress }
+        let (open, channels, jar, alarm, progress) = Default::default();
+        Self { owner, open, channels, is_paused: false, may_retry, jar, alarm, progress }
     }
 
     pub(super) fn start(&mut self, io: &mut Io, request: Request, delay: Duration) -> ExchangeId {
@@ -106,6 +119,7 @@ impl Exchanges {
                 request: Some(request),
                 channel: None,
                 state,
+                cookie_epoch: None,
                 redirects: 0,
                 failures: 0,
                 failing_since: Instant::ZERO,
@@ -160,12 +174,16 @@ impl Exchanges {
     }
 
     fn send(&mut self, io: &mut Io, id: ExchangeId) {
-        let Some(Exchange { request: Some(request), channel, state, .. }) = self.open.get_mut(&id) else { return };
+        let Some(Exchange { request: Some(request), channel, state, cookie_epoch, .. }) = self.open.get_mut(&id) else {
+            return;
+        };
         let channel = *channel.insert(io.new_channel(self.owner));
         *state = State::Sent;
         self.channels.insert(channel, id);
         let mut headers = request.headers.clone();
         headers.extend(request.cursor.last_id.clone().map(|last| ("last-event-id".to_owned(), last)));
+        *cookie_epoch = (request.uses_cookies && io.config.keeps_cookies).then(|| self.jar.epoch());
+        headers.extend(cookie_epoch.and_then(|_| self.jar.header(io.now)).map(|jar| ("cookie".to_owned(), jar)));
         let (method, target, body) = (request.method.to_owned(), request.target.clone(), Some(request.body.clone()));
         io.act(Action::Fetch(Fetch { channel, grant: BACK_END, method, target, headers, body }));
         if self.is_paused {
@@ -175,6 +193,9 @@ impl Exchanges {
 
     fn handle_head(&mut self, io: &mut Io, id: ExchangeId, Response { status, headers, .. }: Response) {
         let Some(exchange) = self.open.get_mut(&id) else { return };
+        if let Some(epoch) = exchange.cookie_epoch {
+            self.jar.store(io.now, epoch, &headers);
+        }
         // A host follows redirects itself. An edge runtime does not.
         if let (301 | 302 | 307 | 308, Some(request)) = (status, &mut exchange.request)
             && let Some(location) = header(&headers, "location").filter(|_| exchange.redirects < MAX_REDIRECTS)
@@ -186,8 +207,9 @@ impl Exchanges {
         }
         if !(200..300).contains(&status) {
             let retry_after = header(&headers, "retry-after").and_then(|value| retry_after(io.now, value.trim()));
+            let advice = Advice { retry_after, wants_credentials: header(&headers, "www-authenticate").is_some() };
             exchange.state =
-                State::Error { status, retry_after, body: Vec::new(), until: self.alarm.after(io, ERROR_BODY.1) };
+                State::Error { status, advice, body: Vec::new(), until: self.alarm.after(io, ERROR_BODY.1) };
             return;
         }
         let is_stream = header(&headers, "content-type").is_some_and(|value| media_type(value) == sse::MEDIA_TYPE);
@@ -257,17 +279,17 @@ impl Exchanges {
     }
 
     fn handle_end(&mut self, io: &mut Io, id: ExchangeId, broken: Option<String>) {
-        if let Some(Exchange { state: State::Error { status, retry_after, body, .. }, .. }) = self.open.get(&id)
+        if let Some(Exchange { state: State::Error { status, advice, body, .. }, .. }) = self.open.get(&id)
             && status::is_passing(*status, body)
-            && self.retry(io, id, *status == status::TOO_MANY_REQUESTS, *retry_after, &format!("HTTP {status}"))
+            && self.retry(io, id, *status == status::TOO_MANY_REQUESTS, advice.retry_after, &format!("HTTP {status}"))
         {
             return;
         }
         self.release_channel(io, id);
         let Some(Exchange { state, request, .. }) = self.open.remove(&id) else { return };
         let last = match (state, request) {
-            (State::Error { status, body, .. }, Some(request)) => {
-                Progress::Rejected(Box::new(Rejection { status, body, request }))
+            (State::Error { status, advice, body, .. }, Some(request)) => {
+                Progress::Rejected(Box::new(Rejection { status, advice, body, request }))
             }
             (State::Stream(parser), _) => Progress::Ended { cursor: parser.into_cursor(), broken },
             (State::Body(mut collector), _) if broken.is_none() => {

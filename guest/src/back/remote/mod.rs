@@ -1,8 +1,11 @@
 //! A server at a URL: Streamable HTTP of either era, or the HTTP+SSE transport before it.
 
 mod calls;
+mod cookies;
+mod elsewhere;
 mod exchanges;
 mod old_sse;
+mod pings;
 mod session;
 pub(crate) mod status;
 mod tool_headers;
@@ -13,6 +16,7 @@ use std::time::Duration;
 use calls::Call;
 use exchanges::{ExchangeId, Exchanges, Progress, Request, Retry};
 use old_sse::OldSse;
+use pings::Doubted;
 use session::Session;
 use tool_headers::ToolHeaders;
 
@@ -48,6 +52,13 @@ pub(super) struct Remote {
 
 enum Purpose {
     Call(Box<Call>),
+    /// The exchange has ended with 202, and the call awaits its answer on the GET stream.
+    Accepted {
+        call: Box<Call>,
+        deadline: Option<Instant>,
+    },
+    KeepAlive,
+    SessionCheck(Box<Doubted>),
     /// A notification or an answer, which gets no answer.
     OneWay(Method),
     /// The GET stream on which a server speaks of its own accord.
@@ -115,12 +126,13 @@ impl Remote {
             body: message.into_bytes(),
             retry,
             cursor: Cursor::default(),
+            uses_cookies: true,
         }
     }
 
     fn get(mut fields: Headers, cursor: Cursor, retry: Retry) -> Request {
         fields.extend(headers([("accept", sse::MEDIA_TYPE)]));
-        Request { method: "GET", target: None, headers: fields, body: Vec::new(), retry, cursor }
+        Request { method: "GET", target: None, headers: fields, body: Vec::new(), retry, cursor, uses_cookies: true }
     }
 
     fn start(&mut self, io: &mut Io, request: Request, delay: Duration, purpose: Purpose) -> ExchangeId {
@@ -134,7 +146,7 @@ impl Remote {
         self.exchanges.abort(io, id);
         let purpose = self.purposes.remove(&id)?;
         match &purpose {
-            Purpose::Call(call) => _ = self.calls.remove(&call.key),
+            Purpose::Call(call) | Purpose::Accepted { call, .. } => _ = self.calls.remove(&call.key),
             Purpose::OneWay(_) => self.one_way_count -= 1,
             _ => {}
         }
@@ -155,7 +167,11 @@ impl Remote {
                 (Some(Purpose::OldStream), progress) => self.handle_old_stream(io, progress),
                 (Some(Purpose::Standalone), progress) => self.handle_standalone(io, id, progress),
                 (Some(Purpose::Call(_)), progress) => self.handle_call(io, id, progress),
-                (Some(Purpose::Spent { .. }), Progress::Event(event)) => _ = self.receive(io, event, None),
+                (Some(Purpose::KeepAlive | Purpose::SessionCheck(_)), progress) => self.handle_ping(io, id, progress),
+                // On the old transport the body says only "Accepted".
+                (Some(Purpose::Spent { .. }), Progress::Event(event)) if !self.old.is_in_use && !is_receipt(&event) => {
+                    _ = self.receive(io, event, None)
+                }
                 (Some(&Purpose::OneWay(method)), progress) => self.handle_notice(io, id, method, progress),
                 (Some(_), Progress::Ended { .. } | Progress::Rejected(_) | Progress::Failed(_)) => {
                     _ = self.stop(io, id)
@@ -201,7 +217,8 @@ impl Remote {
         }
     }
 
-    /// Passes on the messages in an event. Returns what was wrong with it, if nobody has been told.
+    /// Passes on the messages in an event. `origin` is the call in whose own reply it came.
+    /// Returns what was wrong with it, if nobody has been told.
     fn receive(&mut self, io: &mut Io, event: sse::Event, origin: Option<&Key>) -> Option<Fault> {
         let mut problem = None;
         for entry in Frame::parse(event.into_message()?, io.config.max_depth).entries {
@@ -223,6 +240,12 @@ impl Remote {
     }
 }
 
+/// Whether this is a body such as "Accepted", which is not meant as a message.
+fn is_receipt(event: &sse::Event) -> bool {
+    let has = |data: &[u8], key: &str| memchr::memmem::find(data, key.as_bytes()).is_some();
+    event.data.as_ref().is_ok_and(|data| !has(data, "\"jsonrpc\"") && !has(data, "\"id\""))
+}
+
 fn note_failure(io: &mut Io, fault: &Fault) {
     if fault.code == code::UNREACHABLE {
         io.note_unreachable();
@@ -239,7 +262,7 @@ impl Link for Remote {
                 self.drop_old_stream(io);
                 self.stop_all(io, |purpose| matches!(purpose, Purpose::Call(call) if call.is_opener()));
             }
-            Order::Adopt(lease) => self.session.adopt(lease),
+            Order::Adopt(lease) => self.adopt(io, lease),
             Order::Listen => self.listen(io),
         }
     }
@@ -261,6 +284,8 @@ impl Link for Remote {
             }
             self.expire_hold(io);
             self.expire_endpoint_wait(io);
+            self.expire_waits(io);
+            self.ping_if_due(io);
         }
         self.settle(io);
     }
@@ -279,7 +304,9 @@ impl Link for Remote {
 
     fn close(&mut self, io: &mut Io) {
         (self.closing_until, self.exchanges.may_retry) = (Some(io.now + PARTING), false);
-        self.stop_all(io, |purpose| matches!(purpose, Purpose::Call(_)));
+        self.stop_all(io, |purpose| {
+            matches!(purpose, Purpose::Call(_) | Purpose::Accepted { .. } | Purpose::SessionCheck(_))
+        });
         self.settle(io);
     }
 

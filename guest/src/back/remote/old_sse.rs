@@ -9,15 +9,19 @@ use crate::back::Notice;
 use crate::config::Transport;
 use crate::io::{Instant, Io, log};
 use crate::wire::sse::Cursor;
-use crate::wire::{Fault, Kind, Message, code};
+use crate::wire::{Fault, Kind, Message, Method, code};
 
 /// From the head of the stream. A Streamable HTTP server may open a stream too, and say nothing.
 const WAIT_FOR_ENDPOINT: Duration = Duration::from_secs(3);
+/// Where no other transport is left to try.
+const WAIT_FOR_LATE_ENDPOINT: Duration = Duration::from_secs(30);
 
 pub(super) struct OldSse {
     pub(super) is_in_use: bool,
     pub(super) endpoint: Option<String>,
     has_worked: bool,
+    /// Whether the server has shown that it does not speak Streamable HTTP.
+    is_certain: bool,
     stream: Option<ExchangeId>,
     endpoint_due: Option<Instant>,
     queue: Vec<Message>,
@@ -31,6 +35,7 @@ impl OldSse {
             is_in_use,
             endpoint: None,
             has_worked: false,
+            is_certain: false,
             stream: None,
             endpoint_due: None,
             queue: Vec::new(),
@@ -52,9 +57,9 @@ impl Remote {
         io.config.transport == Transport::HttpFirst && !self.old.is_in_use && !self.outlives_us(io)
     }
 
-    pub(super) fn fall_back(&mut self, io: &mut Io, initialize: Message, refusal: Message) {
+    pub(super) fn fall_back(&mut self, io: &mut Io, initialize: Message, refusal: Message, is_certain: bool) {
         log!(io, Debug, "initialize was refused; trying the HTTP+SSE transport");
-        (self.old.is_in_use, self.old.first_refusal) = (true, Some(refusal));
+        (self.old.is_in_use, self.old.is_certain, self.old.first_refusal) = (true, is_certain, Some(refusal));
         self.await_endpoint(io, initialize);
     }
 
@@ -73,7 +78,10 @@ impl Remote {
         let fault = match progress {
             Progress::Heard => return,
             Progress::Opened { is_stream: true, .. } => {
-                return self.old.endpoint_due = Some(self.alarm.after(io, WAIT_FOR_ENDPOINT));
+                let is_certain =
+                    self.old.is_certain || self.old.has_worked || io.config.transport == Transport::SseOnly;
+                let wait = if is_certain { WAIT_FOR_LATE_ENDPOINT } else { WAIT_FOR_ENDPOINT };
+                return self.old.endpoint_due = Some(self.alarm.after(io, wait));
             }
             Progress::Event(event) if event.name == "endpoint" => {
                 let Ok(endpoint) = event.data else { return };
@@ -101,6 +109,7 @@ impl Remote {
 
     pub(super) fn lose_old_stream(&mut self, io: &mut Io, reason: &str) {
         self.forget_session(io);
+        self.exchanges.jar.clear();
         self.drop_old_stream(io);
         self.stop_all(io, |purpose| matches!(purpose, Purpose::Call(_)));
         let fault = Fault::new(
@@ -122,6 +131,10 @@ impl Remote {
         if let Some(refusal) = self.old.first_refusal.take() {
             self.old.is_in_use = false;
             self.notices.push_back(Notice::message(refusal, None));
+            // A probe may have joined the queue meanwhile.
+            for message in queue.into_iter().filter(|message| !message.is_request(Method::Initialize)) {
+                self.send(io, message);
+            }
         } else if is_wrong_transport && io.config.transport == Transport::SseFirst {
             self.old.is_in_use = false;
             queue.into_iter().for_each(|message| self.send(io, message));

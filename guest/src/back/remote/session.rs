@@ -16,34 +16,39 @@ use crate::wire::{Kind, Message, code, mcp};
 const WAIT_FOR_INITIALIZED: Duration = Duration::from_secs(2);
 const WAIT_FOR_STREAM: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(super) struct Session {
     pub(super) id: Option<String>,
     /// Counts sessions, to tell news of this one from news of the last.
     pub(super) generation: u64,
+    /// Whether the GET stream is open, or may yet be.
+    pub(super) expects_stream: bool,
+    pub(super) ping_at: Option<Instant>,
     version: Option<String>,
     hold_until: Option<Instant>,
     held: Vec<Message>,
     stream_has_worked: bool,
     stream_opened: Option<Instant>,
     stream_failures: u32,
+    stream_login: StreamLogin,
     cursor: Cursor,
+}
+
+/// A GET stream that lacked a login is tried once more, when a call shows that there is one.
+#[derive(Default, PartialEq)]
+enum StreamLogin {
+    #[default]
+    Unquestioned,
+    Awaited,
+    Retried,
 }
 
 impl Session {
     pub(super) fn headers(&self) -> Headers {
         let fields = [(mcp::SESSION_HEADER, &self.id), (mcp::VERSION_HEADER, &self.version)];
         fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))).collect()
-    }
-
-    pub(super) fn agree(&mut self, answer: &Message) -> Lease {
-        self.version = answer.string(&["result", "protocolVersion"]).map(Into::into);
-        Lease { id: self.id.clone(), version: self.version.clone() }
-    }
-
-    pub(super) fn adopt(&mut self, lease: Lease) {
-        (self.id, self.version) = (lease.id, lease.version);
     }
 
     pub(super) fn is_legacy(&self) -> bool {
@@ -62,12 +67,46 @@ impl Session {
     pub(super) fn held_count(&self) -> usize {
         self.held.len()
     }
+
+    /// How long the GET stream stays shut, now that it has ended or was refused.
+    fn pause_stream(&mut self, io: &mut Io) -> Duration {
+        let was_open_for = self.stream_opened.take().map(|since| io.now - since);
+        if was_open_for > Some(LONGEST_PAUSE) {
+            self.stream_failures = 0;
+        }
+        let back_off = io.back_off(self.stream_failures, LONGEST_PAUSE);
+        self.stream_failures += 1;
+        let asked = self.cursor.retry.map(|retry| retry.max(Duration::from_millis(10)));
+        if was_open_for.is_some() { asked.unwrap_or(back_off) } else { back_off.max(asked.unwrap_or_default()) }
+    }
 }
 
 impl Remote {
     /// Whether other replicas go on with the session.
     pub(super) fn outlives_us(&self, io: &Io) -> bool {
         io.config.is_replica && self.owner != Owner::Shared
+    }
+
+    pub(super) fn agree(&mut self, io: &Io, answer: &Message) -> Lease {
+        let session = &mut self.session;
+        session.version = answer.string(&["result", "protocolVersion"]).map(Into::into);
+        Lease { id: session.id.clone(), version: session.version.clone(), cookies: self.exchanges.jar.header(io.now) }
+    }
+
+    pub(super) fn adopt(&mut self, io: &Io, lease: Lease) {
+        (self.session.id, self.session.version) = (lease.id, lease.version);
+        self.exchanges.jar.restore(io.now, &lease.cookies.unwrap_or_default());
+    }
+
+    /// The server has taken a call of this session. Some name the session only now.
+    pub(super) fn note_admission(&mut self, io: &mut Io, session_id: Option<String>) {
+        if self.session.id.is_none() && self.session.is_legacy() && !self.old.is_in_use {
+            self.session.id = session_id;
+        }
+        if self.session.stream_login == StreamLogin::Awaited {
+            self.session.stream_login = StreamLogin::Retried;
+            self.open_standalone(io, Duration::ZERO);
+        }
     }
 
     pub(super) fn listen(&mut self, io: &mut Io) {
@@ -80,6 +119,8 @@ impl Remote {
 
     pub(super) fn hold_until_initialized(&mut self, io: &mut Io) {
         self.session.hold_until = Some(self.alarm.after(io, WAIT_FOR_INITIALIZED));
+        self.session.expects_stream = self.wants_stream && self.session.is_legacy();
+        self.schedule_ping(io);
     }
 
     pub(super) fn handle_initialized(&mut self, io: &mut Io) {
@@ -100,6 +141,7 @@ impl Remote {
 
     pub(super) fn handle_standalone(&mut self, io: &mut Io, exchange: ExchangeId, progress: Progress) {
         let session = &mut self.session;
+        let mut retry_after = None;
         let should_reopen = match progress {
             Progress::Heard => return,
             Progress::Event(event) => {
@@ -109,6 +151,10 @@ impl Remote {
             }
             Progress::Opened { is_stream: true, .. } => {
                 (session.stream_has_worked, session.stream_opened) = (true, Some(io.now));
+                session.stream_login = StreamLogin::Unquestioned;
+                if session.cursor.last_id.is_some() {
+                    self.renew_waits_on_stream();
+                }
                 self.notices.push_back(Notice::News(News::Stream(true)));
                 return self.release_held(io);
             }
@@ -125,6 +171,9 @@ impl Remote {
                 io.note_connection_failure();
                 // Each try would ask the user to log in.
                 let is_worth_a_try = fault.code != code::UNAUTHORIZED;
+                if !is_worth_a_try && session.stream_login == StreamLogin::Unquestioned {
+                    session.stream_login = StreamLogin::Awaited;
+                }
                 self.notices.push_back(Notice::News(News::Undelivered(fault)));
                 is_worth_a_try
             }
@@ -137,31 +186,33 @@ impl Remote {
                 io.note_connection_failure();
                 return self.lose_session(io, None);
             }
-            Progress::Rejected(rejection) if matches!(rejection.status, 409 | 429 | 502..=504) => true,
-            // The server may have forgotten the place that we asked for.
-            Progress::Rejected(rejection) => session.cursor.last_id.take().is_some() || rejection.status == 500,
+            Progress::Rejected(rejection) => {
+                retry_after = rejection.advice.retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
+                // For any other status, the server may have forgotten the place that we asked for.
+                matches!(rejection.status, 408 | 409 | 429 | 502..)
+                    || session.cursor.last_id.take().is_some()
+                    || rejection.status == 500
+            }
         };
         self.stop(io, exchange);
+        self.session.expects_stream = should_reopen;
         self.release_held(io);
         if !should_reopen {
+            self.limit_waits_on_stream(io, Duration::ZERO);
             self.notices.push_back(Notice::News(News::Stream(false)));
         } else if self.closing_until.is_none() {
-            let session = &mut self.session;
-            let was_open_for = session.stream_opened.take().map(|since| io.now - since);
-            if was_open_for > Some(LONGEST_PAUSE) {
-                session.stream_failures = 0;
-            }
-            let back_off = io.back_off(session.stream_failures, LONGEST_PAUSE);
-            session.stream_failures += 1;
-            let asked = session.cursor.retry.map(|retry| retry.max(Duration::from_millis(10)));
-            self.open_standalone(
-                io,
-                if was_open_for.is_some() {
-                    asked.unwrap_or(back_off)
-                } else {
-                    back_off.max(asked.unwrap_or_default())
-                },
-            );
+            let pause = self.session.pause_stream(io).max(retry_after.unwrap_or_default());
+            self.limit_waits_on_stream(io, pause + io.config.retry_for.max(WAIT_FOR_INITIALIZED));
+            self.open_standalone(io, pause);
+        }
+    }
+
+    /// A request of session `generation` was turned away unread, since the server does not know that session.
+    pub(super) fn bounce(&mut self, io: &mut Io, request: Message, generation: u64) {
+        if generation == self.session.generation {
+            self.lose_session(io, Some(request));
+        } else {
+            self.notices.push_back(Notice::Traffic(Traffic::Bounced(request)));
         }
     }
 
@@ -169,6 +220,7 @@ impl Remote {
     /// would be sent again at once.
     pub(super) fn lose_session(&mut self, io: &mut Io, bounced: Option<Message>) {
         self.forget_session(io);
+        self.exchanges.jar.clear();
         self.notices.push_back(Notice::Forgotten);
         self.notices.extend(bounced.map(|request| Notice::Traffic(Traffic::Bounced(request))));
         if self.old.is_in_use {
@@ -179,7 +231,8 @@ impl Remote {
     pub(super) fn forget_session(&mut self, io: &mut Io) {
         self.release_held(io);
         self.session = Session { generation: self.session.generation + 1, ..Session::default() };
-        self.stop_all(io, |purpose| matches!(purpose, Purpose::Standalone));
+        self.stop_all(io, |purpose| matches!(purpose, Purpose::Standalone | Purpose::KeepAlive));
+        self.limit_waits_on_stream(io, Duration::ZERO);
     }
 
     pub(super) fn end_session(&mut self, io: &mut Io) {
@@ -192,14 +245,17 @@ impl Remote {
                 body: Vec::new(),
                 retry: Retry::Never,
                 cursor: Cursor::default(),
+                uses_cookies: true,
             };
             let until = self.alarm.after(io, super::PARTING);
             self.start(io, request, Duration::ZERO, Purpose::Farewell { until });
         }
         self.forget_session(io);
+        self.exchanges.jar.clear();
     }
 
     fn open_standalone(&mut self, io: &mut Io, delay: Duration) {
+        self.session.expects_stream = true;
         let request = Self::get(self.session.headers(), self.session.cursor.clone(), Retry::Never);
         self.start(io, request, delay, Purpose::Standalone);
     }

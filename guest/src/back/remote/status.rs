@@ -3,6 +3,8 @@
 use crate::config::Config;
 use crate::wire::{Fault, Frame, Id, Message, code, excerpt};
 
+pub(super) const ACCEPTED: u16 = 202;
+pub(super) const UNAUTHORIZED: u16 = 401;
 pub(super) const TOO_MANY_REQUESTS: u16 = 429;
 
 /// Whether the same request may fare better later. A gateway's page may; the server's own error
@@ -11,7 +13,7 @@ pub(super) fn is_passing(status: u16, body: &[u8]) -> bool {
     status == TOO_MANY_REQUESTS || ((502..=504).contains(&status) && own_error(body).is_none())
 }
 
-/// The specification says 404. Servers that follow the SDKs' examples say 400 after a restart.
+/// The specification says 404. Servers that follow the SDKs' examples say 400 after a restart, and some say 401 or 410.
 pub(super) fn is_lost_session(status: u16, body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body).to_ascii_lowercase();
     let phrases = [
@@ -19,27 +21,29 @@ pub(super) fn is_lost_session(status: u16, body: &[u8]) -> bool {
         "session-id",
         "sessionid",
         "no session",
-        "invalid session",
         "unknown session",
         "session not found",
         "session expired",
+        "valid session",
+        "expired session",
+        "session has expired",
+        "session terminated",
         "not initialized",
     ];
-    let says_so = phrases.iter().any(|phrase| text.contains(phrase));
+    let says_so = matches!(status, 400 | 401 | 404 | 410) && phrases.iter().any(|phrase| text.contains(phrase));
     // An error with an id shows that the server read the request. Then only the codes of a
     // transport count, since a tool that has run may speak of sessions too.
     match own_error(body).filter(|error| error.id().is_some()).and_then(|error| error.fault()) {
-        Some(fault) => {
-            matches!(status, 400 | 404) && says_so && matches!(fault.code, code::INVALID_REQUEST | -32001..=-32000)
-        }
-        None => status == 404 || (status == 400 && says_so),
+        Some(fault) => says_so && matches!(fault.code, code::INVALID_REQUEST | -32001..=-32000),
+        None => status == 404 || says_so,
     }
 }
 
 /// Whether a refused `initialize` suggests the HTTP+SSE transport of 2024-11-05.
 pub(super) fn suggests_old_transport(status: u16, body: &[u8]) -> bool {
     let code = own_error(body).and_then(|error| error.fault()).map(|fault| fault.code);
-    matches!(status, 400 | 404 | 405) && !matches!(code, Some(code::UNSUPPORTED_VERSION | code::HEADER_MISMATCH))
+    matches!(status, 400 | 404 | 405 | 406 | 410 | 415 | 422 | 501)
+        && !matches!(code, Some(code::UNSUPPORTED_VERSION | code::HEADER_MISMATCH))
 }
 
 /// The answer to give for a request that was rejected.
