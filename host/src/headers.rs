@@ -1,6 +1,6 @@
 //! HTTP headers, between hyper's form and the core's.
 
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 
 use crate::runtime::machine::Headers;
 
@@ -25,6 +25,22 @@ pub(crate) fn header_map(headers: Headers) -> Result<HeaderMap, String> {
             .ok_or_else(|| format!("the header {name} cannot be sent"))?;
     }
     Ok(map)
+}
+
+/// The user's headers replace the core's, but for `Accept`: a server refuses one that lacks MCP's types.
+pub(crate) fn add_own(headers: &mut HeaderMap, own: &HeaderMap) {
+    let needed = own.get(ACCEPT).and(headers.get(ACCEPT)).cloned();
+    headers.extend(own.clone());
+    let Some(needed) = needed else { return };
+    let mut types = Vec::new();
+    for name in own.get_all(ACCEPT).iter().chain([&needed]).flat_map(HeaderValue::to_str).flat_map(|it| it.split(',')) {
+        if !types.contains(&name.trim()) && types.len() < MAX_FIELDS {
+            types.push(name.trim());
+        }
+    }
+    if let Ok(value) = HeaderValue::try_from(types.join(", ")) {
+        headers.insert(ACCEPT, value);
+    }
 }
 
 pub(crate) fn header_list(headers: &HeaderMap, hidden: &[&str]) -> Headers {

@@ -7,26 +7,28 @@ import { after, test } from "node:test";
 import { runToEnd } from "../support/bridge.ts";
 import { makeCertificates } from "../support/certificates.ts";
 import { callTool, Code, echo, initialize, textOf, textResult } from "../support/messages.ts";
-import { connected, connectScripted, Remote } from "../support/remote.ts";
+import { connected, connectScripted, oldServer, Remote } from "../support/remote.ts";
+import { scratchFile } from "../support/scratch.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 
 const tls = makeCertificates({ after });
 const trust = ["--ca-file", tls.caFile];
 
-/** A proxy that tunnels and forwards, to loopback only, and notes each request. */
-async function startProxy(t) {
+/** A proxy that tunnels and forwards, to loopback only, and notes each request. `ports` are those that it swaps. */
+async function startProxy(t, ports = {}) {
   const seen = [];
   const server = http.createServer((request, response) => {
     seen.push(request);
     const { port, pathname } = new URL(request.url);
-    const onward = http.request({ host: "127.0.0.1", port, path: pathname, method: request.method, headers: request.headers });
+    const onward = http.request({ host: "127.0.0.1", port: ports[port] ?? port, path: pathname, method: request.method, headers: request.headers });
     onward.on("response", (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers)));
     request.pipe(onward.on("error", () => response.destroy()));
   });
   server.on("connect", (request, socket) => {
     seen.push(request);
-    const onward = connect(Number(request.url.split(":")[1]), "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
+    const port = request.url.split(":")[1];
+    const onward = connect(ports[port] ?? Number(port), "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
     socket.on("error", () => onward.destroy()).pipe(onward.on("error", () => socket.destroy())).pipe(socket);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -34,7 +36,7 @@ async function startProxy(t) {
   return { seen, address: `127.0.0.1:${server.address().port}` };
 }
 
-for (const [name, flags, env] of [["--ca-file", trust], ["the system's roots", [], { SSL_CERT_FILE: tls.caFile }]]) {
+for (const [name, flags, env] of [["--ca-file", trust], ["the system's roots", [], { SSL_CERT_FILE: tls.caFile }], ["NODE_EXTRA_CA_CERTS", [], { NODE_EXTRA_CA_CERTS: tls.caFile }]]) {
   test(`HTTPS works with ${name}`, async (t) => {
     const { client } = await connected(t, flags, { tls, env });
     assert.equal(textOf(await client.ask(echo(1, "private"))), "private");
@@ -63,6 +65,12 @@ test("an unreadable --ca-file is fatal, by name", async (t) => {
   const { code, stderr } = await runToEnd(t, ["connect", url, "--ca-file", "absent.pem"]);
   assert.notEqual(code, 0);
   assert.match(stderr, /absent\.pem/);
+});
+
+test("an unreadable NODE_EXTRA_CA_CERTS gets a warning, and a --ca-file may be saved as on Windows", async (t) => {
+  const file = scratchFile(t, `\ufeff${tls.ca}`.replaceAll("\n", "\r\n"));
+  const { client } = await connected(t, ["--ca-file", file], { tls, env: { NODE_EXTRA_CA_CERTS: "absent.pem" } });
+  await client.bridge.logged(/NODE_EXTRA_CA_CERTS is ignored.*absent\.pem/);
 });
 
 test("HTTP/2 carries concurrent calls on one connection", async (t) => {
@@ -129,6 +137,15 @@ test("loopback, and a host in NO_PROXY, are not left to a proxy", async (t) => {
   assert.deepEqual(proxy.seen, []);
 });
 
+for (const [exceptions, isProxied] of [["*", false], ["*.INVALID", false], [`${FAR}:PORT`, false], [`${FAR}:1, *.test`, true]]) {
+  test(`with no_proxy=${exceptions.replace(FAR, "HOST")} the proxy is ${isProxied ? "used" : "not used"}`, async (t) => {
+    const [proxy, { url, port }] = [await startProxy(t), await Remote.start(t)];
+    const env = { http_proxy: proxy.address, NO_PROXY: "other.test", no_proxy: exceptions.replace("PORT", port) };
+    const { result } = await new StdioClient(t, ["connect", url.replace("127.0.0.1", FAR), "--retry-for", "0"], { env }).ask(initialize());
+    assert.deepEqual([Boolean(result), proxy.seen.length > 0], [isProxied, isProxied]);
+  });
+}
+
 for (const status of [301, 302, 307, 308]) {
   test(`a ${status} within the origin keeps the method, body and headers`, async (t) => {
     const script = (x) => x.request.url === "/mcp" && x.reply(status, { location: "/moved/" });
@@ -149,4 +166,27 @@ test("a redirect to another origin is refused", async (t) => {
 test("a redirect loop ends in an error", async (t) => {
   const { client } = await connectScripted(t, [], { script: (x) => x.reply(307, { location: "/mcp" }) });
   assert.match((await client.ask(initialize())).error.message, /redirect/i);
+});
+
+for (const authority of ["127.0.0.1:PORT", "127.0.0.1"]) {
+  test(`behind TLS, a redirect to http://${authority} stays on https`, async (t) => {
+    const script = (x) => x.request.url === "/mcp" && x.reply(307, { location: `http://${authority.replace("PORT", x.request.socket.localPort)}/moved` });
+    const { remote, client } = await connected(t, trust, { tls, script });
+    assert.equal(textOf(await client.ask(echo(1, "private"))), "private");
+    assert.equal(remote.received("echo").at(-1).request.url, "/moved");
+  });
+}
+
+test("behind TLS, an endpoint that is named with http stays on https", async (t) => {
+  const { client } = await connected(t, trust, { tls, ...oldServer(405, "http://127.0.0.1/messages?session=1") });
+  assert.equal(textOf(await client.ask(echo(1, "private"))), "private");
+});
+
+test("a redirect from http to the same host's https is followed, and nothing more goes in the clear", async (t) => {
+  const tls = makeCertificates(t, "DNS:far.invalid");
+  const [plain, secure] = [await Remote.start(t, { script: (x) => x.reply(301, { location: "https://far.invalid/mcp" }) }), await Remote.start(t, { tls })];
+  const ALL_PROXY = (await startProxy(t, { "": plain.port, 443: secure.port })).address;
+  const client = await new StdioClient(t, ["connect", "http://far.invalid/mcp", "--ca-file", tls.caFile], { env: { ALL_PROXY } }).handshake();
+  assert.equal(textOf(await client.ask(echo(1, "private"))), "private");
+  assert.equal(plain.all.length, 1);
 });

@@ -186,3 +186,24 @@ export async function connected(owner: Owner, flags: string[] = [], options: Rem
   await remote.next("notifications/initialized");
   return { remote, client };
 }
+
+/** A load balancer, which gives each request that has no cookie the next node's. */
+export function balancer(): Required<Pick<RemoteScript, "script">> {
+  let nodes = 0;
+  return { script: (x) => void (x.headers.cookie ?? x.response.setHeader("set-cookie", `node=${++nodes}; Path=/`)) };
+}
+
+/** A 2024-11-05 server: it refuses a POST to its URL with `refusal`, or with 200 opens a stream for it too. */
+export function oldServer(refusal: number = 405, endpoint: string = "/messages?session=1"): Required<Pick<RemoteScript, "script">> {
+  let stream: Exchange;
+  const open = (x: Exchange): Exchange => x.stream().write(`event: endpoint\ndata: ${endpoint}\n\n`);
+  return {
+    script(x) {
+      if (x.subject === "GET") return (stream = open(x));
+      if (x.request.url !== "/messages?session=1") return refusal === 200 ? open(x) : x.reply(refusal);
+      const answer = stockAnswer(x.message as Message, "legacy");
+      if (answer) stream.write("event: message\n").event(answer);
+      return x.reply(202, {}, "Accepted");
+    },
+  };
+}

@@ -21,9 +21,9 @@ impl Lanes {
     /// Keep it for as long as the exchange lasts.
     pub(super) fn take(&self, target: &Target) -> Arc<Client> {
         let mut lanes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        // Only TLS leads to HTTP/2.
-        let has_room =
-            |lane: &&Arc<Client>| Arc::strong_count(lane) <= EXCHANGES_A_LANE || target.url.scheme() != "https";
+        // Only TLS leads to HTTP/2, and a URL with no port may be redirected to it.
+        let is_plain = target.url.scheme() == "http" && target.url.port().is_some();
+        let has_room = |lane: &&Arc<Client>| is_plain || Arc::strong_count(lane) <= EXCHANGES_A_LANE;
         if let Some(lane) = lanes.iter().find(has_room) {
             return lane.clone();
         }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use super::Target;
 use super::lanes::Lanes;
 use crate::auth::{self, Challenge, Need, Session, Setback, Token};
 use crate::channel::{Output, Port, Slot};
-use crate::headers::{header_list, header_map};
+use crate::headers::{add_own, header_list, header_map};
 use crate::runtime::machine::{Event, FailureKind, Fetch, Response};
 
 const MAX_REDIRECTS: usize = 10;
@@ -31,6 +32,8 @@ struct Connection {
     lanes: Lanes,
     target: Target,
     session: Option<Arc<Session>>,
+    /// Whether a redirect has led from http to https. Nothing is sent in the clear after that.
+    is_upgraded: AtomicBool,
 }
 
 type Failure = (FailureKind, String);
@@ -40,7 +43,7 @@ impl Remote {
         let lanes = Lanes::new(&target)?;
         let oauth = target.oauth.as_ref().filter(|_| !target.has_authorization());
         let session = oauth.map(|options| Session::new(&target, options));
-        Ok(Self(Arc::new(Connection { lanes, target, session })))
+        Ok(Self(Arc::new(Connection { lanes, target, session, is_upgraded: AtomicBool::new(false) })))
     }
 
     pub(super) fn fetch(&self, fetch: Fetch, slot: &mut Slot) -> Result<(), String> {
@@ -92,7 +95,7 @@ impl Connection {
             return Err(refusal(format!("the method {method} is not granted"), false));
         }
         let (target, client) = (&self.target, self.lanes.take(&self.target));
-        headers.extend(target.headers.clone());
+        add_own(&mut headers, &target.headers);
         let resolve = |reference: String| target.resolve(&target.url, &reference, "the server's endpoint");
         let mut url =
             reference.map_or_else(|| Ok(target.url.clone()), resolve).map_err(|reason| refusal(reason, false))?;
@@ -101,6 +104,11 @@ impl Connection {
         let mut may_have_run = false;
         for _ in 0..=MAX_REDIRECTS {
             let Some(body) = next_body.take() else { break };
+            if url.scheme() != target.url.scheme() {
+                self.is_upgraded.store(true, Ordering::Relaxed);
+            } else if self.is_upgraded.load(Ordering::Relaxed) {
+                _ = url.set_scheme("https");
+            }
             let request = client.request(method.clone(), url).headers(headers.clone()).body(body).build();
             let request = request.map_err(|error| self.explain(error, may_have_run))?;
             let mut response = self.send(&client, port, request, may_have_run).await?;
@@ -151,8 +159,10 @@ impl Connection {
     ) -> Result<reqwest::Response, Failure> {
         let explain = |error| self.explain(error, may_have_run);
         let Some((session, port)) = self.session.as_ref().zip(port) else {
+            // In a session, the core tells whether it is the session that the server refuses.
+            let is_login_withheld = self.target.is_login_withheld && !request.headers().contains_key("mcp-session-id");
             let response = client.execute(request).await.map_err(explain)?;
-            if self.target.is_login_withheld && response.status() == StatusCode::UNAUTHORIZED {
+            if is_login_withheld && response.status() == StatusCode::UNAUTHORIZED {
                 return Err((FailureKind::Unauthorized, LOGIN_WITHHELD.into()));
             }
             return Ok(response);

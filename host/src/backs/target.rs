@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use hyper::header::{self, HeaderMap};
-use reqwest::{Certificate, ClientBuilder, Url};
+use reqwest::{ClientBuilder, Url};
 
-use crate::{auth, http_client, urls};
+use crate::{auth, http_client, tls, urls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A quiet connection is probed this often, and given up after as long again without a reply.
@@ -68,11 +68,7 @@ impl Target {
     pub(crate) fn client(&self, url: &Url) -> Result<ClientBuilder> {
         let mut roots = Vec::new();
         for path in &self.ca_files {
-            let context = || format!("cannot read certificates from {}", path.display());
-            let found =
-                Certificate::from_pem_bundle(&std::fs::read(path).with_context(context)?).with_context(context)?;
-            ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
-            roots.extend(found);
+            roots.extend(tls::read_roots(path)?);
         }
         let is_secure = url.scheme() == "https";
         let builder = http_client::builder(urls::is_loopback(url))
@@ -87,16 +83,21 @@ impl Target {
             // the closing cannot be repeated. Servers with TLS wait longer, and cost more to dial.
             .pool_idle_timeout(Duration::from_secs(if is_secure { 30 } else { 4 }));
         // Reading the system's roots would double the start-up time.
-        let is_tls_proxy = |name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:"));
-        let needs_roots =
-            is_secure || ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].into_iter().any(is_tls_proxy);
+        let needs_roots = is_secure || may_upgrade(url) || http_client::has_tls_proxy();
         Ok(if needs_roots { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) })
     }
 
     /// `reference` resolved against `base`, with our credentials, if it lies in our origin.
     pub(super) fn resolve(&self, base: &Url, reference: &str, what: &str) -> Result<Url, String> {
         let mut url = base.join(reference).map_err(|error| format!("{what} is no URL: {error}"))?;
-        if url.origin() != self.url.origin() {
+        let is_same_host = url.host() == self.url.host();
+        // Behind a proxy that ends TLS, a server takes its own scheme for http.
+        if is_same_host && (self.url.scheme(), url.scheme()) == ("https", "http") {
+            _ = url.set_scheme("https");
+            _ = url.set_port(self.url.port());
+        }
+        let is_upgrade = is_same_host && may_upgrade(&self.url) && url.scheme() == "https" && url.port().is_none();
+        if url.origin() != self.url.origin() && !is_upgrade {
             let origin = url.origin().ascii_serialization();
             return Err(format!("{what} leads to another origin, {origin}; if you trust it, connect to it directly"));
         }
@@ -109,4 +110,9 @@ impl Target {
         _ = url.set_password(self.url.password());
         Ok(url)
     }
+}
+
+/// Whether the same host's https port counts as the same server.
+fn may_upgrade(url: &Url) -> bool {
+    url.scheme() == "http" && url.port().is_none()
 }
