@@ -1,24 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { callTool, Code, echo, initialize, textOf } from "../support/messages.ts";
-import { connected, connectScripted, Remote } from "../support/remote.ts";
-import { stockAnswer } from "../support/stock-answers.ts";
+import { callTool, Code, echo, failure, initialize, modern, textOf, textResult } from "../support/messages.ts";
+import { connected, connectScripted, oldServer, Remote } from "../support/remote.ts";
 
-/** A 2024-11-05 server: it refuses a POST to its URL with `refusal`. */
-function oldServer(refusal = 405, endpoint = "/messages?session=1") {
-  let stream;
-  return {
-    script(x) {
-      if (x.subject === "GET") return (stream = x.stream().write(`event: endpoint\ndata: ${endpoint}\n\n`));
-      if (x.request.url !== "/messages?session=1") return x.reply(refusal);
-      const answer = stockAnswer(x.message, "legacy");
-      if (answer) stream.write("event: message\n").event(answer);
-      return x.reply(202, {}, "Accepted");
-    },
-  };
-}
-
-for (const refusal of [400, 404, 405]) {
+for (const refusal of [200, 202, 400, 404, 405, 406, 415, 501]) {
   test(`a ${refusal} for initialize falls back to HTTP+SSE`, async (t) => {
     const { client } = await connected(t, [], oldServer(refusal));
     assert.equal(textOf(await client.ask(echo(1, "old"))), "old");
@@ -59,4 +44,27 @@ test("a lost stream fails the calls in flight, and the next call opens another",
   assert.equal((await client.answer(1)).error.code, Code.lost);
   assert.equal(textOf(await client.ask(echo(2, "again"))), "again");
   assert.equal(remote.received("work").length, 1);
+});
+
+test("a modern client finds a server that opens its stream for a POST too", async (t) => {
+  const { client } = await connectScripted(t, [], oldServer(200));
+  assert.equal(textOf(await client.ask(modern(echo(1, "old")))), "old");
+});
+
+test("under http-only, a stream that is opened for a POST gives an error with the flag to use", async (t) => {
+  const { client } = await connectScripted(t, ["--transport", "http-only"], oldServer(200));
+  assert.match((await client.ask(initialize())).error.message, /--transport sse-only/);
+});
+
+test("an error with no id on the stream fails no call", async (t) => {
+  const { remote, client } = await connected(t, [], oldServer());
+  client.send(callTool(1, "work"));
+  const call = await remote.next("work");
+  (await remote.next("GET")).event(failure(null, -32600, "whose?")).event(textResult(call.message, "unharmed"));
+  assert.equal(textOf(await client.answer(1)), "unharmed");
+});
+
+test("--ping-interval pings by the endpoint", async (t) => {
+  const { remote } = await connected(t, ["--ping-interval", "50ms"], oldServer());
+  assert.equal((await remote.next("ping")).request.url, "/messages?session=1");
 });

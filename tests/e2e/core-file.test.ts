@@ -47,6 +47,10 @@ test("run compiles a core once, then uses the cache", async (t) => {
 
 test("a bare run connects to TARGET_URL", (t) => echoThroughCore(t, () => [], (url) => ({ TARGET_URL: url })));
 
+test("run takes a URL, or connect's flags, in the place of a verb", async (t) => {
+  for (const flags of [[], ["--target-url"], ["--timeout", "30"]]) await echoThroughCore(t, (url) => [...flags, url]);
+});
+
 test("run survives a damaged cache", async (t) => {
   await echoThroughCore(t);
   writeFileSync(compiledCore().path, "damaged");

@@ -7,6 +7,7 @@ import { Code, echo, failure, META, modern, MODERN, request, success, textOf } f
 import { connectScripted } from "../support/remote.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { stockAnswer } from "../support/stock-answers.ts";
+import { until } from "../support/wait.ts";
 
 const PROBE = "server/discover";
 const discover = modern(request(1, PROBE));
@@ -91,4 +92,30 @@ test("stdio without --translate adds and translates nothing", async (t) => {
   const client = new StdioClient(t, ["stdio", ...children.command]);
   assert.equal((await client.ask(discover)).error.code, Code.methodNotFound);
   assert.deepEqual((await children.next()).lines, [JSON.stringify(discover)]);
+});
+
+for (const [how, ignore] of Object.entries({ "is silent": () => true, "says 202": (x) => x.reply(202), "opens a silent stream": (x) => x.stream() })) {
+  test(`a legacy client reaches a modern server that ${how} to initialize`, async (t) => {
+    const { remote, client } = await connectScripted(t, [], { era: "modern", script: (x) => x.subject === "initialize" && ignore(x) });
+    assert.equal(textOf(await (await client.handshake()).ask(echo("init", "across"))), "across");
+    await until(() => remote.all[0].closed, "initialize to be given up");
+    assert.deepEqual(remote.received("notifications/cancelled"), []);
+  });
+}
+
+test("a legacy client reaches a modern child that ignores initialize", async (t) => {
+  const { command } = await Children.prepare(t, { era: "modern", script: ({ method }) => method === "initialize" });
+  const client = await new StdioClient(t, ["stdio", "--translate", ...command]).handshake();
+  assert.equal(textOf(await client.ask(echo(1, "across"))), "across");
+});
+
+test("a slow legacy child that the probe kills is started again, and not probed", async (t) => {
+  const children = await Children.prepare(t, { script: (_, child) => child === children.all[0] });
+  const client = new StdioClient(t, ["stdio", "--translate", ...children.command]);
+  const [greeted, first] = [client.handshake(), await children.next()];
+  await first.next(PROBE);
+  first.send(stockAnswer(first.all[0], "legacy"));
+  first.exit(1);
+  assert.equal(textOf(await (await greeted).ask(echo(1, "second"))), "second");
+  assert.deepEqual(children.all[1].received(PROBE), []);
 });

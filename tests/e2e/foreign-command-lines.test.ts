@@ -108,21 +108,13 @@ for (const line of ["supergateway --sse URL", "mcp-remote URL --transport sse-on
 }
 
 for (const [line, cause] of [
-  ["serve --demo --baseUrl http://localhost:8000", /--baseUrl is not supported.*--public-host/],
-  ["serve --demo --outputTransport ws", /ws.*--outputTransport/],
   ["serve --demo --oauth2Bearer secret-1", /--oauth2Bearer is not supported.*--api-key/],
   ["serve --demo --cors /example\\.com$/", /is not an origin/],
   ["serve --demo --stateful --stateless", /--stateful.*--stateless/],
-  ["serve --shell -- tsx server.js", /--shell is not supported.*sh -c/],
-  ["serve --server stream -- cat", /--server is not supported.*both transports/],
   ["serve --requestTimeout=1000 -- cat", /--requestTimeout is not supported.*--timeout/],
-  ["serve cat -e KEY secret-1", /-e is not supported.*--env/],
   ["connect URL --headers Authorization secret-1", /--headers is not supported/],
   ["connect URL -H Authorization secret-1", /-H 'Name: value'/],
-  ["connect URL --host 127.0.0.1", /--host.*login/],
-  ["doctor --servers FILE", /--servers is not supported.*serve and connect/],
-  ["connect URL --connect-timeout 30", /--connect-timeout is not supported/],
-  ["connect URL --keep-alive", /--keep-alive/],
+  ["edge URL --keep-alive", /--keep-alive/],
   ["connect --sse URL --outputTransport sse", /--outputTransport/],
   ["connect URL --header-file FILE", /line 2: .*Name: value/],
   ["connect URL --header-file absent.txt", /absent\.txt/],
@@ -135,3 +127,9 @@ for (const [line, cause] of [
     assert.doesNotMatch(stderr, /secret-1/);
   });
 }
+
+test("the host of --baseUrl is admitted, and no other", async (t) => {
+  const { url } = await serve(t, ["--demo", "--baseUrl", "https://tools.example/mcp/"]);
+  const statusAs = async (host) => (await post(url, initialize(), { host }).done()).status;
+  assert.deepEqual([await statusAs("tools.example"), await statusAs("other.example")], [200, 403]);
+});

@@ -1,6 +1,7 @@
 //! The flags of an HTTP front, under `serve` and `connect --port`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -9,13 +10,21 @@ use mcp_bridge_gate::{Rules, normalize_origin};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::credentials::{Credential, Form, is_placeholder};
 use super::issuer::Issuer;
+use super::mistakes::shown;
 use super::units::{self, Seconds};
-use super::usage;
+use super::{usage, variable};
 use crate::fronts::http::{Options, resolve};
 use crate::plan::Front;
+use crate::urls;
 
 pub(super) const API_KEY_VARIABLE: &str = "MCP_BRIDGE_API_KEY";
+/// It guards npm's mcp-proxy, and must not lapse when the bridge takes that one's place.
+const FOREIGN_KEY_VARIABLE: &str = "MCP_PROXY_API_KEY";
+/// What stands for the value of a `--keep-alive` that has none.
+pub(super) const PING: &str = "ping";
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "HTTP endpoint")]
@@ -25,7 +34,7 @@ pub(super) struct Listening {
     #[arg(long)]
     #[serde(skip)]
     pub(super) port: Option<u16>,
-    /// The address to listen on; without --port, the host of the login's callback [default: localhost]
+    /// The address to listen on, or with no --port that of a login's callback [default: localhost]
     #[arg(long, value_name = "ADDRESS")]
     #[serde(skip)]
     host: Option<String>,
@@ -42,6 +51,9 @@ pub(super) struct Listening {
     /// The POST endpoint of the 2024-11-05 transport [default: /message]
     #[arg(long, alias = "messagePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
     message_path: Option<String>,
+    /// Where clients of the 2024-11-05 transport reach the bridge, such as https://example.com/tools
+    #[arg(long, alias = "baseUrl", value_name = "URL", value_parser = base_url, hide_short_help = true)]
+    base_url: Option<String>,
     /// The health check
     #[arg(long, alias = "healthEndpoint", value_name = "PATH", default_value = "/health", value_parser = path, hide_short_help = true)]
     #[serde(skip)]
@@ -53,10 +65,10 @@ pub(super) struct Listening {
     #[arg(long, hide_short_help = true)]
     metrics: bool,
 
-    /// Require this key, as a Bearer token or in X-API-Key; repeatable
-    #[arg(long, alias = "apiKey", value_name = "KEY", env = API_KEY_VARIABLE, hide_env_values = true)]
+    /// Require this key, or ${NAME}, or those in @FILE; repeatable
+    #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = Form::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
     #[serde(skip)]
-    api_key: Vec<String>,
+    api_key: Vec<Credential>,
     #[command(flatten)]
     #[serde(skip)]
     issuer: Issuer,
@@ -103,8 +115,13 @@ pub(super) struct Listening {
     #[serde(rename = "sessionTimeout", skip_serializing_if = "Option::is_none")]
     session_timeout_ms: Option<Seconds>,
     /// How often a quiet stream gets a comment [default: 15]
+    #[arg(long, value_name = "TIME", value_parser = keep_alive, hide_short_help = true)]
+    #[serde(flatten)]
+    keep_alive: Option<KeepAlive>,
+    /// Ping a server at a URL this often, to keep its session; under connect, --keep-alive alone means 30
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
-    keep_alive: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ping_interval: Option<Seconds>,
     /// What is kept for a client that resumes a stream [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
     resume_buffer: Option<usize>,
@@ -118,16 +135,26 @@ pub(super) struct Listening {
     stall_timeout: Seconds,
 }
 
+#[derive(Clone, Serialize)]
+enum KeepAlive {
+    #[serde(rename = "keepAlive")]
+    Comments(Seconds),
+    /// As mcp-remote means the flag.
+    #[serde(rename = "pingInterval")]
+    Pings(Seconds),
+}
+
 impl Listening {
     /// Refuses the guards and modes that would have no effect without a port.
     pub(super) fn expect_unused(&self) -> Result<()> {
         let flags = [
-            ("--api-key", !self.api_key.is_empty() && std::env::var_os(API_KEY_VARIABLE).is_none()),
+            ("--api-key", self.api_key.iter().any(|key| key.is_from_flag)),
             ("--oauth-issuer", self.issuer.is_set()),
             ("--tls-cert", self.tls_cert.is_some()),
             ("--cors", self.cors.is_some()),
             ("--allow-origin", !self.allow_origin.is_empty()),
             ("--public-host", !self.public_host.is_empty()),
+            ("--base-url", self.base_url.is_some()),
             ("--rate-limit", self.rate_limit.is_some()),
             ("--port-file", self.port_file.is_some()),
             ("--stateless", self.stateless),
@@ -150,7 +177,19 @@ impl Listening {
 
     /// Whether callers need neither a key nor a token.
     pub(super) fn is_open(&self) -> bool {
-        self.api_key.is_empty() && !self.issuer.is_set()
+        self.keys().is_empty() && !self.issuer.is_set()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let own = self.api_key.iter().flat_map(|key| &key.secrets).map(|key| key.trim().to_owned());
+        own.chain(variable(FOREIGN_KEY_VARIABLE).filter(|_| self.api_key.is_empty() && !self.issuer.is_set())).collect()
+    }
+
+    /// The public hosts, and that of `--base-url` where `Host` is checked at all.
+    fn names(&self, is_loopback: bool) -> Vec<String> {
+        let base = self.base_url.as_deref().and_then(urls::web_url).filter(|url| !urls::is_loopback(url));
+        let base = base.filter(|_| is_loopback || !self.public_host.is_empty()).map(|url| url.authority().to_owned());
+        self.public_host.iter().cloned().chain(base.filter(|name| !self.public_host.contains(name))).collect()
     }
 
     /// For a bridge that holds credentials, and that `who` can reach.
@@ -190,22 +229,26 @@ impl Listening {
             self.cors.as_ref().is_some_and(Vec::is_empty) || named_origins().any(|origin| origin == "*");
         let origin = |text: &String| {
             normalize_origin(text)
-                .ok_or_else(|| usage(format!("{text} is not an origin such as https://app.example.com")))
+                .ok_or_else(|| usage(format!("{} is not an origin such as https://app.example.com", shown(text))))
         };
         let origins = named_origins().filter(|origin| *origin != "*").map(origin).collect::<Result<_>>()?;
-        if self.api_key.iter().any(|key| key.trim().is_empty()) {
+        let (api_keys, names) = (self.keys(), self.names(is_loopback));
+        if api_keys.iter().any(String::is_empty) {
             return Err(usage(format!("the API key is empty (--api-key, {API_KEY_VARIABLE})")));
         }
 
         let exposures = [
             (!is_loopback, format!("anyone who can reach {host}")),
-            (
-                is_loopback && !self.public_host.is_empty(),
-                format!("anyone who can reach {}", self.public_host.join(" or ")),
-            ),
+            (is_loopback && !names.is_empty(), format!("anyone who can reach {}", names.join(" or "))),
             (allows_any_origin, "any web page".to_owned()),
         ];
         let mut warnings = Vec::new();
+        if api_keys.iter().any(|key| is_placeholder(key)) {
+            let advice = "only --api-key '${NAME}' is expanded";
+            warnings.push(format!(
+                "an API key looks like a variable's name, and those very characters are the key; {advice}"
+            ));
+        }
         for (_, who) in exposures.iter().filter(|(is_exposed, _)| *is_exposed && self.is_open()) {
             if holds_credentials {
                 self.expect_guard(who)?;
@@ -214,10 +257,10 @@ impl Listening {
         }
 
         let rules = Rules {
-            hosts: (is_loopback || !self.public_host.is_empty()).then(|| self.public_host.clone()),
+            hosts: (is_loopback || !names.is_empty()).then(|| names.clone()),
             origins,
             allows_any_origin,
-            api_keys: self.api_key.iter().map(|key| key.trim().to_owned()).collect(),
+            api_keys,
             forwards_authorization: false,
             rate_limit: self.rate_limit,
         };
@@ -228,7 +271,7 @@ impl Listening {
             port_file: self.port_file.clone(),
             tls: self.tls_cert.clone().zip(self.tls_key.clone()),
             rules,
-            oauth: self.issuer.policy(is_loopback, &self.public_host, endpoints)?,
+            oauth: self.issuer.policy(is_loopback, &names, endpoints)?,
             mounts: vec![String::new()],
             health_paths: self.health.iter().map(|path| path.trim_end_matches('/').to_owned()).collect(),
             max_connections: self.max_connections,
@@ -238,6 +281,25 @@ impl Listening {
         };
         Ok((Front::Http { options: Box::new(options), path: self.path.clone(), is_demo }, warnings))
     }
+}
+
+fn keep_alive(text: &str) -> Result<KeepAlive, String> {
+    if text == PING {
+        Ok(KeepAlive::Pings(Seconds(PING_INTERVAL)))
+    } else {
+        units::period(text).map(KeepAlive::Comments)
+    }
+}
+
+/// A URL, a path or nothing, as supergateway takes it.
+fn base_url(text: &str) -> Result<String, String> {
+    let is_bare = |url: &reqwest::Url| url.query().or(url.fragment()).is_none() && !url.authority().contains('@');
+    let base = match text.trim() {
+        prefix if prefix.is_empty() || prefix.starts_with('/') => path(prefix).ok(),
+        url => urls::web_url(url).filter(is_bare).map(String::from),
+    };
+    let base = base.ok_or("expected a URL such as https://example.com/tools, with no query or user name")?;
+    Ok(base.trim_end_matches('/').to_owned())
 }
 
 fn path(text: &str) -> Result<String, String> {

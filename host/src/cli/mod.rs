@@ -7,6 +7,7 @@ mod child;
 mod common;
 mod confining;
 mod connect;
+mod credentials;
 mod doctor;
 mod edge;
 mod foreign;
@@ -15,6 +16,7 @@ mod intercepting;
 mod issuer;
 mod listening;
 mod login;
+mod mistakes;
 mod oauth;
 mod outbound;
 mod pins;
@@ -25,6 +27,7 @@ mod servers;
 mod stdio;
 mod units;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -32,6 +35,7 @@ use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 pub(crate) use common::Logging;
+use mistakes::Words;
 
 use crate::plan::Plan;
 use crate::runtime::Checksum;
@@ -44,12 +48,12 @@ const EXAMPLES: &str = "Examples:
 
 /// Joins any MCP client to any MCP server, over stdio or HTTP, across protocol revisions.
 #[derive(Parser)]
-#[command(name = NAME, version, disable_help_flag = true, disable_help_subcommand = true, after_help = EXAMPLES)]
+#[command(name = NAME, version, propagate_version = true, disable_help_flag = true, disable_help_subcommand = true, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Show the usual flags
-    #[arg(short, long, global = true, action = ArgAction::HelpShort, display_order = 998)]
+    #[arg(short, short_alias = '?', long, global = true, action = ArgAction::HelpShort, display_order = 998)]
     help: Option<bool>,
     /// Show every flag
     #[arg(long, global = true, action = ArgAction::HelpLong, display_order = 999)]
@@ -70,7 +74,7 @@ pub(crate) enum Command {
     Pins(pins::Pins),
     /// Print the completions for a shell
     Completions { shell: Shell },
-    /// Run a verb with a core from a file; with no verb, connect to $TARGET_URL
+    /// Run a verb with a core from a file; with no verb, connect to a URL or $TARGET_URL
     Run(Run),
     /// Write the embedded core to a file
     Export { file: PathBuf },
@@ -105,11 +109,41 @@ pub(crate) enum Verb {
 impl Cli {
     /// Exits if the command line is wrong, or asks for help.
     pub(crate) fn read() -> Command {
-        let mut definition = home::expand_in(Self::command());
-        let matches = definition.try_get_matches_from_mut(std::env::args_os());
-        let mut matches = matches.unwrap_or_else(|error| foreign::explain(error).exit());
+        let mut definition = foreign::adapt(home::expand_in(Self::command()));
+        let arguments = with_implied_verb(std::env::args_os().collect());
+        let words = Words::new(&Vec::from_iter(std::env::args_os()));
+        let matches = definition.try_get_matches_from_mut(&arguments);
+        let has_failed = matches.as_ref().is_err_and(clap::Error::use_stderr);
+        let advice = matches.as_ref().err().and_then(|error| foreign::advise(error, &definition));
+        if let Some(error) = advice.or_else(|| words.find_split_value(has_failed)) {
+            error.exit();
+        }
+        let mut matches = matches.unwrap_or_else(|error| words.conceal(error).exit());
         Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut definition).exit()).command
     }
+}
+
+/// `run FILE.wasm` means `connect` where a URL or a flag stands in the verb's place.
+fn with_implied_verb(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    if arguments.get(1).is_none_or(|verb| verb != "run") {
+        return arguments;
+    }
+    let (mut place, mut has_file) = (2, false);
+    while let Some(word) = arguments.get(place).map(|word| word.to_string_lossy()) {
+        match &*word {
+            "--sha256" => place += 1,
+            "-h" | "-?" | "--help" | "--help-all" => break,
+            _ if word.starts_with("--sha256=") => {}
+            _ if !has_file => has_file = true,
+            _ if word.starts_with('-') || word.contains("://") => {
+                arguments.insert(place, "connect".into());
+                break;
+            }
+            _ => break,
+        }
+        place += 1;
+    }
+    arguments
 }
 
 pub(crate) fn print_completions(shell: Shell) -> Result<()> {
@@ -126,12 +160,14 @@ impl Verb {
     }
 
     pub(crate) fn into_plan(self) -> Result<(Plan, Logging)> {
-        match self {
+        let (mut plan, logging) = match self {
             Self::Connect(connect) => connect.into_plan(),
             Self::Serve(serve) => serve.into_plan(),
             Self::Stdio(stdio) => stdio.into_plan(),
             Self::Edge(edge) => edge.into_plan(),
-        }
+        }?;
+        plan.warnings.extend(foreign::unused_variables(&plan));
+        Ok((plan, logging))
     }
 }
 

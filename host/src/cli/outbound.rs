@@ -6,23 +6,22 @@ use anyhow::{Context, Result};
 use clap::Args;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
+pub(super) use super::credentials::expand;
+use super::credentials::{Credential, Form, read_lines};
 use super::usage;
 use crate::backs::Target;
-use crate::files::Source;
 use crate::urls::web_url;
-
-const MAX_HEADER_FILE: usize = 1 << 20;
 
 /// A name and a value.
 type Header = (String, String);
 
 #[derive(Args, Default)]
 pub(super) struct Outbound {
-    /// The value of the Authorization header, such as 'Bearer KEY'
-    #[arg(long, alias = "auth-header", value_name = "VALUE")]
-    auth: Option<String>,
-    #[arg(long = "oauth2Bearer", conflicts_with = "auth", hide = true)]
-    bearer: Option<String>,
+    /// The value of the Authorization header, such as 'Bearer ${NAME}', or @FILE
+    #[arg(long, alias = "auth-header", value_name = "VALUE", value_parser = Form::Single)]
+    auth: Option<Credential>,
+    #[arg(long = "oauth2Bearer", conflicts_with = "auth", value_parser = Form::Single, hide = true)]
+    bearer: Option<Credential>,
     /// Send a header; ${NAME} is taken from the environment; repeatable
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
@@ -32,7 +31,7 @@ pub(super) struct Outbound {
     /// Also trust the PEM certificates in this file; repeatable
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     ca_file: Vec<PathBuf>,
-    /// Other bridges need these for what this one always does.
+    /// mcp-remote needs it for what this bridge always does.
     #[arg(long = "enable-proxy", alias = "disable-cookies", action = clap::ArgAction::Count, hide = true)]
     _always_so: u8,
 }
@@ -46,13 +45,20 @@ impl Outbound {
             layers.push(read_header_file(file)?);
         }
         layers.push(self.header.iter().map(|line| parse_header(line)).collect::<Result<_>>()?);
-        let auth = self.auth.clone().or_else(|| Some(format!("Bearer {}", self.bearer.as_ref()?)));
+        let auth = self.auth.as_ref().map(|auth| auth.secrets.concat());
+        let auth = auth.or_else(|| Some(format!("Bearer {}", self.bearer.as_ref()?.secrets.concat())));
         layers.push(Vec::from_iter(auth.map(|value| ("authorization".into(), value))));
         let mut all = HeaderMap::new();
         for layer in layers {
             all.extend(headers(&layer)?);
         }
         Ok(Target { headers: all, ca_files: self.ca_file.clone(), ..Target::new(url) })
+    }
+
+    /// The lines of `--header-file` and `--header`, with no variable expanded.
+    pub(super) fn typed_headers(&self) -> Vec<String> {
+        let lines = self.header_file.iter().flat_map(|path| read_lines(path, "--header-file")).flatten();
+        lines.map(|(_, line)| line).chain(self.header.clone()).collect()
     }
 
     pub(super) fn is_used(&self) -> bool {
@@ -84,29 +90,8 @@ fn parse_header(line: &str) -> Result<Header> {
 
 /// A header on each line that is neither blank nor a `#` comment.
 fn read_header_file(path: &Path) -> Result<Vec<Header>> {
-    let bytes = Source::trusted(path).read(MAX_HEADER_FILE).map_err(|error| usage(format!("{error:#}")))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        return Err(usage(format!("{} is not valid text; save the file as UTF-8", path.display())));
-    }
-    let text = text.replace("\r\n", "\n");
-    let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
-    lines
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-        .map(|(number, line)| parse_header(line).with_context(|| format!("{}, line {number}", path.display())))
-        .collect()
-}
-
-/// Editors start us with no shell, so a secret can stay out of their config files only this way.
-pub(super) fn expand(mut text: &str, place: &str) -> Result<String> {
-    let mut expanded = String::new();
-    while let Some((before, (name, after))) =
-        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        expanded += before;
-        expanded +=
-            &std::env::var(name).map_err(|_| usage(format!("the variable {name}, named in {place}, is not set")))?;
-        text = after;
-    }
-    Ok(expanded + text)
+    let parse = |(number, line): (usize, String)| {
+        parse_header(&line).with_context(|| format!("{}, line {number}", path.display()))
+    };
+    read_lines(path, "--header-file")?.into_iter().map(parse).collect()
 }
