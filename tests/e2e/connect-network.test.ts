@@ -1,14 +1,16 @@
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import http from "node:http";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { after, test } from "node:test";
-import { runToEnd } from "../support/bridge.ts";
+import { runToEnd, serve } from "../support/bridge.ts";
 import { makeCertificates } from "../support/certificates.ts";
 import { callTool, Code, echo, initialize, textOf, textResult } from "../support/messages.ts";
 import { connected, connectScripted, oldServer, Remote } from "../support/remote.ts";
-import { scratchFile } from "../support/scratch.ts";
+import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 
@@ -189,4 +191,12 @@ test("a redirect from http to the same host's https is followed, and nothing mor
   const client = await new StdioClient(t, ["connect", "http://far.invalid/mcp", "--ca-file", tls.caFile], { env: { ALL_PROXY } }).handshake();
   assert.equal(textOf(await client.ask(echo(1, "private"))), "private");
   assert.equal(plain.all.length, 1);
+});
+
+test("the manual's certificate fits the URL that the log prints", async (t) => {
+  const cwd = scratchDir(t);
+  execSync(/^openssl req[^`]*/m.exec(readFileSync(join(import.meta.dirname, "../../docs/serve.md"), "utf8"))[0], { cwd, stdio: "pipe" });
+  const { bridge } = await serve(t, ["--demo", "--tls-cert", "cert.pem", "--tls-key", "key.pem"], { cwd });
+  const [, url] = await bridge.logged(/listening on (https:\S+)/);
+  await new StdioClient(t, ["connect", url, "--ca-file", "cert.pem"], { cwd }).handshake();
 });

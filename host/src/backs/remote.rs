@@ -19,8 +19,8 @@ use crate::runtime::machine::{Event, FailureKind, Fetch, Response};
 const MAX_REDIRECTS: usize = 10;
 /// Enough for another copy's token, a refresh, a login and a wider scope.
 const MAX_RENEWALS: usize = 4;
-/// These may repeat a credential, or be one.
-const HIDDEN_HEADERS: [&str; 3] = ["set-cookie", "location", "content-location"];
+/// These may repeat a credential.
+const HIDDEN_HEADERS: [&str; 2] = ["location", "content-location"];
 const LOGIN_WITHHELD: &str = "the server wants a login or a key (401), but anyone may call this bridge; \
                               give it --api-key or --oauth-issuer, or confirm with --no-auth";
 const SMALL_BODY: u64 = 4096;
@@ -115,6 +115,9 @@ impl Connection {
             let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
                 HIDDEN_HEADERS.iter().for_each(|name| _ = response.headers_mut().remove(*name));
+                if !target.keeps_cookies {
+                    response.headers_mut().remove(header::SET_COOKIE);
+                }
                 response.extensions_mut().insert(client);
                 return Ok(response);
             };

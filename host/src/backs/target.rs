@@ -22,6 +22,7 @@ pub(crate) struct Target {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) ca_files: Vec<PathBuf>,
+    pub(crate) keeps_cookies: bool,
     /// Not used where the user has given an `Authorization` of their own.
     pub(crate) oauth: Option<auth::Options>,
     /// Whether there is no OAuth only because anyone may call the bridge's endpoint.
@@ -31,7 +32,14 @@ pub(crate) struct Target {
 impl Target {
     /// With no header and no login.
     pub(crate) fn new(url: Url) -> Self {
-        Self { url, headers: HeaderMap::new(), ca_files: Vec::new(), oauth: None, is_login_withheld: false }
+        Self {
+            url,
+            headers: HeaderMap::new(),
+            ca_files: Vec::new(),
+            keeps_cookies: true,
+            oauth: None,
+            is_login_withheld: false,
+        }
     }
 
     pub(crate) fn has_credentials(&self) -> bool {

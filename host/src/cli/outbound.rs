@@ -31,8 +31,11 @@ pub(super) struct Outbound {
     /// Also trust the PEM certificates in this file; repeatable
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     ca_file: Vec<PathBuf>,
+    /// Do not send the server's cookies back to it
+    #[arg(long, overrides_with = "disable_cookies", hide_short_help = true)]
+    disable_cookies: bool,
     /// mcp-remote needs it for what this bridge always does.
-    #[arg(long = "enable-proxy", alias = "disable-cookies", action = clap::ArgAction::Count, hide = true)]
+    #[arg(long = "enable-proxy", action = clap::ArgAction::Count, hide = true)]
     _always_so: u8,
 }
 
@@ -52,7 +55,12 @@ impl Outbound {
         for layer in layers {
             all.extend(headers(&layer)?);
         }
-        Ok(Target { headers: all, ca_files: self.ca_file.clone(), ..Target::new(url) })
+        Ok(Target {
+            headers: all,
+            ca_files: self.ca_file.clone(),
+            keeps_cookies: !self.disable_cookies,
+            ..Target::new(url)
+        })
     }
 
     /// The lines of `--header-file` and `--header`, with no variable expanded.

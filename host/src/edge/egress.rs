@@ -22,6 +22,8 @@ pub(super) struct Egress {
 
 impl Egress {
     pub(super) fn new(target: Target, max_message: usize, is_foreign: bool) -> Result<Self> {
+        // A cookie may be a credential.
+        let target = Target { keeps_cookies: target.keeps_cookies && !is_foreign, ..target };
         Ok(Self { remote: Remote::new(target)?, max_body: with_additions(max_message), is_foreign })
     }
 
