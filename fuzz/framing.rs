@@ -2,6 +2,8 @@
 
 #![no_main]
 
+#[path = "../guest/src/heap.rs"]
+mod heap;
 #[path = "../guest/src/json/mod.rs"]
 mod json;
 #[path = "../guest/src/wire/mod.rs"]

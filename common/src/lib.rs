@@ -3,6 +3,9 @@
 pub mod code;
 pub mod defaults;
 mod glob;
+pub mod redaction;
+mod throttle;
 pub mod units;
 
 pub use glob::check_tool_glob;
+pub use throttle::Throttle;

@@ -11,7 +11,8 @@ use subtle::ConstantTimeEq;
 pub use origin::normalize_origin;
 use rate::Buckets;
 
-/// In which our host names the caller to a component that it serves through `wasi:http`.
+/// In which our host names the caller to a component that it serves through `wasi:http`. It comes twice: with the
+/// caller's number, and then with its [identity](Rules::identity).
 pub const CALLER_HEADER: &str = "mcp-bridge-caller";
 
 /// The request headers that the core never sees.
@@ -29,6 +30,19 @@ pub struct Rules {
     pub forwards_authorization: bool,
     /// Requests a second for each caller.
     pub rate_limit: Option<f64>,
+}
+
+impl Rules {
+    /// A number for the caller that does not depend on its key's place in the list. A token's is that already.
+    pub fn identity(&self, caller: u64) -> u64 {
+        let Some(key) = usize::try_from(caller).ok().and_then(|number| self.api_keys.get(number.checked_sub(1)?))
+        else {
+            return caller;
+        };
+        let digest = Sha256::new().chain_update("mcp-bridge api key ").chain_update(key).finalize();
+        // The top two bits keep it apart from those of tokens, and from nobody's.
+        digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) >> 2 | 1 << 62
+    }
 }
 
 /// What the rules look at.
@@ -81,6 +95,23 @@ pub struct Answer {
     pub status: u16,
     pub headers: Headers,
     pub body: String,
+    /// If it is a refusal.
+    pub cause: Option<Cause>,
+}
+
+/// Why a request was refused, for the log. It holds no credential.
+#[derive(Debug, PartialEq)]
+pub struct Cause {
+    pub reason: &'static str,
+    /// What was got and what was expected, which the client is not told.
+    pub detail: Option<String>,
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.reason)?;
+        self.detail.iter().try_for_each(|detail| write!(f, "; {detail}"))
+    }
 }
 
 impl Answer {
@@ -94,12 +125,18 @@ impl Answer {
             _ => code::CONNECTION_LOST,
         };
         headers.push(("content-type", "application/json".into()));
-        Self { status, headers, body: format!(r#"{{"jsonrpc":"2.0","error":{{"code":{code},"message":"{reason}"}}}}"#) }
+        let body = format!(r#"{{"jsonrpc":"2.0","error":{{"code":{code},"message":"{reason}"}}}}"#);
+        Self { status, headers, body, cause: Some(Cause { reason, detail: None }) }
+    }
+
+    /// Adds to a refusal what the log should say of it.
+    pub fn with_detail(self, detail: String) -> Self {
+        Self { cause: self.cause.map(|cause| Cause { detail: Some(detail), ..cause }), ..self }
     }
 
     pub fn health(is_healthy: bool) -> Self {
         let (status, body) = if is_healthy { (200, "ok") } else { (503, "unavailable") };
-        Self { status, headers: vec![("content-type", "text/plain".into())], body: body.into() }
+        Self { status, headers: vec![("content-type", "text/plain".into())], body: body.into(), cause: None }
     }
 }
 
@@ -108,12 +145,14 @@ pub struct Gate {
     /// Digests, so that comparing them takes the same time whatever their lengths.
     key_digests: Vec<[u8; 32]>,
     buckets: Buckets,
+    /// By address, and apart from the callers', so that guessing locks no good key out.
+    wrong_credentials: Buckets,
 }
 
 impl Gate {
     pub fn new(rules: Rules) -> Self {
         let key_digests = rules.api_keys.iter().map(|key| Sha256::digest(key).into()).collect();
-        Self { rules, key_digests, buckets: Buckets::default() }
+        Self { rules, key_digests, buckets: Buckets::default(), wrong_credentials: Buckets::default() }
     }
 
     /// Applies every rule. `now` is in seconds, from any start.
@@ -128,23 +167,36 @@ impl Gate {
                 true => "unauthorized: send the API key in X-API-Key",
                 false => "unauthorized: send the API key as a Bearer token or in X-API-Key",
             };
-            return Verdict::Answer(Answer::refusal(401, reason, headers));
+            let got = match (request.api_key, request.bearer(), request.authorization) {
+                (Some(_), ..) => "a key in X-API-Key that is not known",
+                (_, Some(_), _) if !self.rules.forwards_authorization => "a Bearer token that is no known key",
+                (_, None, Some(_)) => "an Authorization that is no Bearer token",
+                _ => "no key",
+            };
+            let refusal = Answer::refusal(401, reason, headers).with_detail(format!("got {got}"));
+            return Verdict::Answer(self.refuse_credentials(request, refusal, now));
         };
         self.admit(request, caller, headers, now)
     }
 
     /// The rules that come before the caller is known. Gives the headers that any reply must have.
     pub fn screen(&self, request: &Request) -> Result<Headers, Answer> {
-        let forbid = |reason| Err(Answer::refusal(403, reason, Vec::new()));
+        let forbid = |reason, got: Option<&str>, listed: &[String]| {
+            let expected = Vec::from_iter(["localhost"].into_iter().chain(listed.iter().map(String::as_str)));
+            let detail = format!("got {:.200}, expected {}", got.unwrap_or("none"), expected.join(" or "));
+            Err(Answer::refusal(403, reason, Vec::new()).with_detail(detail))
+        };
+        let hosts = self.rules.hosts.as_deref().unwrap_or_default();
         if !origin::is_allowed_host(&self.rules, request.host) {
-            return forbid("forbidden: this Host is not allowed; allow it with --public-host");
+            return forbid("forbidden: this Host is not allowed; allow it with --public-host", request.host, hosts);
         }
         if request.origin.is_some_and(|origin| !origin::is_allowed_origin(&self.rules, origin)) {
-            return forbid("forbidden: this Origin is not allowed; allow it with --allow-origin or --cors");
+            let reason = "forbidden: this Origin is not allowed; allow it with --allow-origin or --cors";
+            return forbid(reason, request.origin, &[hosts, &self.rules.origins].concat());
         }
         let headers = origin::cors_headers(&self.rules, request);
         if request.method == "OPTIONS" && request.origin.is_some() {
-            return Err(Answer { status: 204, headers, body: String::new() });
+            return Err(Answer { status: 204, headers, body: String::new(), cause: None });
         }
         Ok(headers)
     }
@@ -155,13 +207,29 @@ impl Gate {
     }
 
     /// The rule that comes after. `caller` is 0 for nobody in particular.
-    pub fn admit(&mut self, request: &Request, caller: u64, mut headers: Headers, now: f64) -> Verdict {
+    pub fn admit(&mut self, request: &Request, caller: u64, headers: Headers, now: f64) -> Verdict {
         let bucket = if caller == 0 { request.peer } else { caller.into() };
-        if let Some(wait) = self.rules.rate_limit.and_then(|rate| self.buckets.take(bucket, rate, now)) {
-            headers.push(("retry-after", wait.ceil().to_string()));
-            return Verdict::Answer(Answer::refusal(429, "too many requests (--rate-limit)", headers));
+        match self.rules.rate_limit.and_then(|rate| self.buckets.take(bucket, rate, now)) {
+            Some(wait) => Verdict::Answer(self.too_many("too many requests (--rate-limit)", wait, headers)),
+            None => Verdict::Admit { caller, headers },
         }
-        Verdict::Admit { caller, headers }
+    }
+
+    /// A 401 for wrong credentials becomes a 429 past the rate. One for none stays, since it starts a login.
+    pub fn refuse_credentials(&mut self, request: &Request, mut refusal: Answer, now: f64) -> Answer {
+        let is_guess = refusal.status == 401 && request.authorization.or(request.api_key).is_some();
+        let rate = self.rules.rate_limit.filter(|_| is_guess);
+        let Some(wait) = rate.and_then(|rate| self.wrong_credentials.take(request.peer, rate, now)) else {
+            return refusal;
+        };
+        refusal.headers.retain(|(name, _)| *name != "content-type");
+        self.too_many("too many requests with wrong credentials (--rate-limit)", wait, refusal.headers)
+    }
+
+    fn too_many(&self, reason: &'static str, wait: f64, mut headers: Headers) -> Answer {
+        headers.push(("retry-after", wait.ceil().to_string()));
+        let detail = format!("expected at most {} a second", self.rules.rate_limit.unwrap_or_default());
+        Answer::refusal(429, reason, headers).with_detail(detail)
     }
 
     /// The number of the key that was sent, from 1.

@@ -124,3 +124,20 @@ fn a_crowd_does_not_wipe_out_a_caller_s_debt() {
     assert!((0..5000).all(|peer| status(&gate.judge(&Request { peer, ..local() }, 0.0)) == 200));
     assert_eq!(status(&gate.judge(&local(), 0.5)), 429);
 }
+
+#[test]
+fn wrong_keys_run_into_the_rate_and_lock_no_good_key_out() {
+    let mut gate = Gate::new(Rules { rate_limit: Some(5.0), ..keyed() });
+    let mut judged = |api_key| status(&gate.judge(&Request { api_key, ..local() }, 0.0));
+    let statuses = Vec::from_iter((0..2000).map(|_| judged(Some("guess"))));
+    assert_eq!(statuses, [&[401; 5][..], &[429; 1995]].concat());
+    assert_eq!([judged(Some("first")), judged(None)], [200, 401]);
+}
+
+#[test]
+fn an_identity_follows_its_key_and_not_its_place() {
+    let (both, one) = (keyed(), Rules { api_keys: vec!["second".into()], ..Rules::default() });
+    assert_eq!(both.identity(2), one.identity(1));
+    assert_ne!(both.identity(1), one.identity(1));
+    assert_eq!([both.identity(0), both.identity(1 << 63)], [0, 1 << 63]);
+}

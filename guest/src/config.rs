@@ -52,6 +52,8 @@ pub(crate) struct Config {
     pub(crate) tool_rules: ToolRules,
     /// The grant behind which tools are pinned.
     pin_tools: Option<u32>,
+    /// The grant that takes reports of the server's state.
+    pub(crate) status_grant: Option<u32>,
 
     pub(crate) transport: Transport,
     pub(crate) ndjson_method: &'static str,
@@ -63,6 +65,8 @@ pub(crate) struct Config {
     pub(crate) path: String,
     pub(crate) sse_path: String,
     pub(crate) message_path: String,
+    /// What stands before `message_path` for clients, where a proxy stands between.
+    pub(crate) base_url: Option<String>,
     pub(crate) stateless: bool,
     pub(crate) isolate: bool,
     /// Whether the core lives for one request, and others serve the rest of its session.
@@ -70,6 +74,7 @@ pub(crate) struct Config {
     pub(crate) metrics: bool,
     pub(crate) keep_alive: Duration,
 
+    pub(crate) max_memory: usize,
     pub(crate) max_message: usize,
     pub(crate) max_depth: usize,
     pub(crate) max_in_flight: usize,
@@ -79,6 +84,7 @@ pub(crate) struct Config {
     pub(crate) resume_buffer: usize,
 
     pub(crate) timeout: Option<Duration>,
+    pub(crate) hang_timeout: Option<Duration>,
     pub(crate) init_timeout: Duration,
     pub(crate) session_timeout: Duration,
     pub(crate) question_timeout: Duration,
@@ -117,7 +123,8 @@ impl Config {
             seed: keys.read("seed", None, |seed| seed.as_str()?.parse().ok().map(Some))?,
             tool_rules: ToolRules::new(keys.texts("allowTools")?, keys.texts("denyTools")?.unwrap_or_default())?,
 
-            pin_tools: keys.read("pinTools", None, |grant| grant.text().parse().ok().map(Some))?,
+            pin_tools: keys.grant("pinTools")?,
+            status_grant: keys.grant("statusGrant")?,
 
             transport: keys.choice(
                 "transport",
@@ -138,12 +145,17 @@ impl Config {
             path: keys.path("path", defaults::PATH)?,
             sse_path: keys.path("ssePath", defaults::SSE_PATH)?,
             message_path: keys.path("messagePath", defaults::MESSAGE_PATH)?,
+            base_url: keys.read("baseUrl", None, |url| {
+                let url = url.as_str().filter(|url| !url.contains(char::is_control))?;
+                Some(Some(url.trim_end_matches('/').to_owned()).filter(|url| !url.is_empty()))
+            })?,
             stateless: keys.flag("stateless"),
             isolate: isolate || back == BackKind::Remote,
             is_replica: false,
             metrics: keys.flag("metrics"),
             keep_alive: keys.seconds("keepAlive", 15)?,
 
+            max_memory: keys.count("maxMemory", u32::MAX as usize)?,
             max_message: keys.count("maxMessage", defaults::MAX_MESSAGE)?,
             max_depth: keys.count("maxDepth", 512)?,
             max_in_flight: keys.count("maxInFlight", defaults::MAX_IN_FLIGHT)?,
@@ -153,6 +165,7 @@ impl Config {
             resume_buffer: keys.count("resumeBuffer", 1 << 20)?,
 
             timeout: Some(keys.seconds("timeout", 0)?).filter(|timeout| !timeout.is_zero()),
+            hang_timeout: Some(keys.seconds("hangTimeout", 30)?).filter(|timeout| !timeout.is_zero()),
             init_timeout: keys.seconds("initTimeout", 120)?,
             session_timeout: keys.seconds("sessionTimeout", 1800)?,
             question_timeout: keys.seconds("questionTimeout", 10)?,
@@ -178,12 +191,13 @@ impl Config {
         }
         let stands_in = |setting: &Setting| matches!(setting, Setting::Mocks { .. } | Setting::Replay { .. });
         if let Some(place) = self.interceptors.iter().position(stands_in) {
-            self.interceptors.insert(place, Setting::Policy);
+            self.interceptors.insert(place, Setting::Policy { is_last: false });
         }
         // Between two checks, so that the pins see nothing unclear from either side.
-        self.interceptors
-            .extend(self.pin_tools.into_iter().flat_map(|grant| [Setting::Policy, Setting::Pins { grant }]));
-        self.interceptors.push(Setting::Policy);
+        self.interceptors.extend(
+            self.pin_tools.into_iter().flat_map(|grant| [Setting::Policy { is_last: false }, Setting::Pins { grant }]),
+        );
+        self.interceptors.push(Setting::Policy { is_last: true });
         Ok(self)
     }
 
@@ -200,6 +214,21 @@ impl Config {
     /// How many bytes may wait in one place for a peer that is slow or not yet there.
     pub(crate) fn max_backlog(&self) -> usize {
         self.max_message.saturating_mul(4).max(16 << 20)
+    }
+
+    /// The same, where they wait in the core's own memory.
+    pub(crate) fn max_waiting(&self) -> usize {
+        self.max_backlog().min(self.max_memory / 4)
+    }
+
+    /// The bound on `Io::undelivered`, and apart from it on `Io::client_state`.
+    pub(crate) fn max_kept(&self) -> usize {
+        self.max_memory / 8
+    }
+
+    /// Its parts and the whole; for a URL, one for another try; and what interceptors make of it.
+    pub(crate) fn copies_of_a_message(&self) -> usize {
+        2 + usize::from(self.back == BackKind::Remote) + if self.interceptors.is_empty() { 0 } else { 4 }
     }
 }
 
@@ -241,6 +270,10 @@ impl Keys<'_> {
 
     fn flag(&self, key: &str) -> bool {
         self.0.get(&[key]).is_some_and(Json::is_true)
+    }
+
+    fn grant(&self, key: &str) -> Result<Option<u32>, String> {
+        self.read(key, None, |grant| grant.text().parse().ok().map(Some))
     }
 
     fn texts(&self, key: &str) -> Result<Option<Vec<String>>, String> {

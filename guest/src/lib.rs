@@ -18,6 +18,7 @@ mod edge;
 mod era;
 mod front;
 mod greeter;
+mod heap;
 mod hub;
 mod intercept;
 mod io;
@@ -33,13 +34,14 @@ use std::time::Duration;
 
 pub use component::exports::mcp_bridge::core::machine;
 use config::Config;
-use io::Io;
-use machine::{Event, Outcome};
+use io::{ExchangeLog, Io};
+use machine::{Event, Level, Outcome};
 use router::Router;
 
 pub struct Bridge {
     io: Io,
     pipeline: Box<dyn Pipeline>,
+    exchange_log: Option<ExchangeLog>,
 }
 
 trait Pipeline {
@@ -63,16 +65,19 @@ impl Bridge {
 
     fn of(config: Config, pipeline: Box<dyn Pipeline>, seed: &[u8]) -> Result<Self, String> {
         let seed = seed.try_into().map_err(|_| "the seed must be 32 bytes")?;
-        Ok(Self { io: Io::new(config, seed), pipeline })
+        heap::set_limit(config.max_memory, config.copies_of_a_message());
+        let io = Io::new(config, seed);
+        Ok(Self { exchange_log: io.logs(Level::Debug).then(ExchangeLog::default), io, pipeline })
     }
 
     /// `now` is in microseconds since the Unix epoch.
     pub fn step(&mut self, now: u64, events: Vec<Event>) -> Outcome {
-        let Self { io, pipeline } = self;
+        let Self { io, pipeline, exchange_log } = self;
         if std::mem::replace(&mut io.now, Duration::from_micros(now.max(1))).is_zero() {
             pipeline.start(io);
         }
         for event in events {
+            exchange_log.iter_mut().for_each(|log| log.note_event(io, &event));
             match event {
                 Event::Held(channel) => io.set_held(channel, true),
                 Event::Released(channel) => io.set_held(channel, false),
@@ -82,6 +87,7 @@ impl Bridge {
         if io.take_due() {
             pipeline.handle_timeout(io);
         }
+        exchange_log.iter_mut().for_each(|log| log.note_actions(io));
         io.take_outcome()
     }
 }

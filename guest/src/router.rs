@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::Pipeline;
 use crate::config::{BackKind, Config, FrontKind};
-use crate::front::{Front, HttpFront, StdioFront};
+use crate::front::{Front, HttpFront, StdioFront, refuse_late};
 use crate::io::{Alarm, Instant, Io};
-use crate::machine::{Action, Event};
+use crate::machine::Event;
 use crate::upstream::Upstreams;
 
 /// How long farewells, such as a session's DELETE, may hold up the exit.
@@ -41,7 +41,7 @@ impl Router {
 
     fn settle(&mut self, io: &mut Io) {
         while matches!(self.phase, Phase::Serving | Phase::Draining { .. }) {
-            match self.upstreams.poll() {
+            match self.upstreams.poll(io) {
                 Some(delivery) => self.front.handle_delivery(io, &mut self.upstreams, delivery),
                 None if self.front.resume(io, &mut self.upstreams) => {}
                 None => break,
@@ -58,7 +58,7 @@ impl Router {
             self.phase = Phase::Closing { until: self.alarm.after(io, FAREWELL) };
         }
         if matches!(self.phase, Phase::Closing { until } if until <= io.now || self.upstreams.is_empty()) {
-            io.act(Action::Exit(io.exit_code));
+            io.exit();
             self.phase = Phase::Stopped;
         }
     }
@@ -81,6 +81,7 @@ impl Pipeline for Router {
             (Some(_), Phase::Serving | Phase::Draining { .. }) => {
                 self.front.handle_event(io, &mut self.upstreams, event)
             }
+            (Some(channel), Phase::Closing { .. }) if matches!(event, Event::Request(_)) => refuse_late(io, channel),
             _ => {}
         }
         self.settle(io);

@@ -2,7 +2,6 @@
 //!
 //! Both are on one thread, unless several servers share a port.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -15,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::runtime::machine::{Channel, Chunk, Event, Failure, FailureKind, Reply, Request};
+use crate::unread;
 
 const CONGESTED_FROM: usize = 1 << 20;
 const DRAINED_FROM: usize = CONGESTED_FROM / 4;
@@ -35,7 +35,7 @@ pub(crate) enum Input {
 #[derive(Clone)]
 pub(crate) struct Inbox {
     sender: mpsc::UnboundedSender<Input>,
-    /// The core's bytes that all its channels hold.
+    /// The core's bytes that its channels hold, but for those of HTTP clients.
     held: Arc<AtomicUsize>,
 }
 
@@ -50,6 +50,7 @@ pub(crate) struct Slot {
     output: Option<mpsc::UnboundedSender<Vec<u8>>>,
     /// For a request, until it has been answered.
     pub(crate) reply: Option<oneshot::Sender<(Reply, Option<Output>)>>,
+    pub(crate) is_event_stream: bool,
 }
 
 /// The task's end.
@@ -60,6 +61,7 @@ pub(crate) struct Port(Arc<Shared>);
 pub(crate) struct Output {
     port: Port,
     chunks: mpsc::UnboundedReceiver<Vec<u8>>,
+    has_ended: bool,
 }
 
 struct Shared {
@@ -67,6 +69,9 @@ struct Shared {
     inbox: Inbox,
     is_paused: AtomicBool,
     is_closed: AtomicBool,
+    /// For a request: whether a core has been given it.
+    was_admitted: AtomicBool,
+    is_aborted: AtomicBool,
     changed: Notify,
     /// Locked until the core has been told of a change, so that it hears them in order.
     backlog: Mutex<Backlog>,
@@ -92,7 +97,7 @@ impl Inbox {
     }
 
     pub(crate) fn held(&self) -> usize {
-        self.held.load(Relaxed)
+        self.held.load(Relaxed) + unread::bytes()
     }
 
     /// Returns when the driver has taken all that was sent before.
@@ -103,10 +108,12 @@ impl Inbox {
     }
 
     pub(crate) fn open(&self, channel: Channel) -> (Slot, Port) {
-        let (is_paused, is_closed, changed, backlog, kept, place) = Default::default();
+        let (is_paused, is_closed, was_admitted, is_aborted, changed, backlog, kept, place) = Default::default();
+        let inbox = self.clone();
         let shared =
-            Arc::new(Shared { channel, inbox: self.clone(), is_paused, is_closed, changed, backlog, kept, place });
-        (Slot { shared: shared.clone(), output: None, reply: None }, Port(shared))
+            Shared { channel, inbox, is_paused, is_closed, was_admitted, is_aborted, changed, backlog, kept, place };
+        let shared = Arc::new(shared);
+        (Slot { shared: shared.clone(), output: None, reply: None, is_event_stream: false }, Port(shared))
     }
 }
 
@@ -115,7 +122,7 @@ impl Slot {
     pub(crate) fn output(&mut self) -> Output {
         let (sender, chunks) = mpsc::unbounded_channel();
         self.output = Some(sender);
-        Output { port: self.port(), chunks }
+        Output { port: self.port(), chunks, has_ended: false }
     }
 
     pub(crate) fn port(&self) -> Port {
@@ -128,7 +135,7 @@ impl Slot {
         if bytes.is_empty() || self.output.as_ref().is_none_or(|output| output.send(bytes).is_err()) {
             return 0;
         }
-        self.shared.inbox.held.fetch_add(length, Relaxed);
+        self.shared.hold(length);
         backlog.unsent += length;
         if backlog.unsent >= CONGESTED_FROM && !std::mem::replace(&mut backlog.is_congested, true) {
             self.port().send(Event::Congested(self.shared.channel));
@@ -139,7 +146,7 @@ impl Slot {
     /// Counts bytes as held until both ends have gone.
     pub(crate) fn keep(&self, length: usize) {
         self.shared.kept.fetch_add(length, Relaxed);
-        self.shared.inbox.held.fetch_add(length, Relaxed);
+        self.shared.hold(length);
     }
 
     /// The place is free again when both ends have gone.
@@ -149,6 +156,15 @@ impl Slot {
 
     pub(crate) fn finish(&mut self) {
         self.output = None;
+    }
+
+    pub(crate) fn note_admitted(&self) {
+        self.shared.was_admitted.store(true, Relaxed);
+    }
+
+    /// Ends a reply so that its client sees that it is incomplete.
+    pub(crate) fn abort(self) {
+        self.shared.is_aborted.store(true, Relaxed);
     }
 
     pub(crate) fn set_paused(&self, is_paused: bool) {
@@ -165,6 +181,18 @@ impl Drop for Slot {
 }
 
 impl Shared {
+    fn is_request(&self) -> bool {
+        self.channel != 0 && self.channel.is_multiple_of(2)
+    }
+
+    fn hold(&self, length: usize) {
+        if self.is_request() { unread::add(length) } else { _ = self.inbox.held.fetch_add(length, Relaxed) }
+    }
+
+    fn release(&self, length: usize) {
+        if self.is_request() { unread::remove(length) } else { _ = self.inbox.held.fetch_sub(length, Relaxed) }
+    }
+
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -172,13 +200,17 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.inbox.held.fetch_sub(self.backlog().unsent + self.kept.load(Relaxed), Relaxed);
+        self.release(self.backlog().unsent + self.kept.load(Relaxed));
     }
 }
 
 impl Port {
     pub(crate) fn channel(&self) -> Channel {
         self.0.channel
+    }
+
+    pub(crate) fn was_admitted(&self) -> bool {
+        self.0.was_admitted.load(Relaxed)
     }
 
     pub(crate) fn send(&self, event: Event) {
@@ -203,6 +235,9 @@ impl Port {
             tokio::task::yield_now().await;
         }
         self.until(|shared| !shared.is_paused.load(Relaxed)).await;
+        if !self.0.is_request() {
+            unread::room().await;
+        }
     }
 
     /// Passes on all that `input` holds. A read error counts as its end.
@@ -256,7 +291,7 @@ impl Output {
         let Some(bytes) = ready!(self.chunks.poll_recv(context)) else { return Poll::Ready(None) };
         let (shared, length) = (&self.port.0, bytes.len() + WRITE_OVERHEAD);
         let mut backlog = shared.backlog();
-        shared.inbox.held.fetch_sub(length, Relaxed);
+        shared.release(length);
         backlog.unsent -= length;
         if backlog.unsent <= DRAINED_FROM && std::mem::take(&mut backlog.is_congested) {
             self.port.send(Event::Drained(shared.channel));
@@ -267,12 +302,19 @@ impl Output {
 
 impl Body for Output {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = std::io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        self.poll_next(context).map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes.into()))))
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
+        Poll::Ready(match ready!(self.poll_next(context)) {
+            Some(bytes) if self.port.0.is_request() => Some(Ok(Frame::data(unread::counted(bytes)))),
+            Some(bytes) => Some(Ok(Frame::data(bytes.into()))),
+            None if !self.port.0.is_aborted.load(Relaxed) => None,
+            None if std::mem::replace(&mut self.has_ended, true) => Some(Err(std::io::ErrorKind::Other.into())),
+            None => {
+                // At an error, hyper drops what it has not flushed.
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+        })
     }
 }

@@ -1,12 +1,12 @@
 //! The one loop: gather events, step the core, perform its actions, sleep until more happens.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use mcp_bridge_gate::Answer;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
@@ -16,13 +16,16 @@ use crate::files::Files;
 use crate::log::{self, Level};
 use crate::observers::Observers;
 use crate::plugins::Plugins;
-use crate::restraints::Restraints;
+use crate::restraints::{CORE_FAILED, Restraints};
 use crate::runtime::Instance;
 use crate::runtime::machine::{self, Action, Channel, Event, FailureKind, Reply};
+use crate::status::{self, Status};
 use crate::vigil::Vigil;
 
 /// Bounds how long one step keeps the others waiting.
 const MAX_BATCH: usize = 256;
+/// A step's events are copied into the core all at once, before it can refuse any.
+const BYTES_A_STEP: usize = 512 * 1024;
 /// After this many actions, or a step this long, the other tasks get a turn.
 const ACTIONS_A_TURN: usize = 1024;
 const LONG_STEP: Duration = Duration::from_millis(20);
@@ -38,25 +41,49 @@ pub(crate) struct Driver {
     pub(crate) files: Files,
     pub(crate) plugins: Plugins,
     pub(crate) observers: Observers,
-    pub(crate) is_healthy: Arc<AtomicBool>,
+    pub(crate) status: Arc<Status>,
+    pub(crate) status_channel: Option<Channel>,
     pub(crate) restraints: Restraints,
 }
 
 impl Driver {
     /// Returns the core's exit code, or why it stopped. Either way every channel is closed.
     pub(crate) async fn drive(&mut self, instance: Instance) -> Result<i32> {
-        self.is_healthy.store(true, Relaxed);
+        self.status.reset();
         let outcome = self.run(instance).await;
+        if let Err(trap) = &outcome {
+            self.status.fail(format!("{trap:#}"));
+            self.abort_streams();
+        }
         self.slots.clear();
+        self.status_channel = None;
         // The next instance uses the same numbers, and must not hear this one's channels.
         while self.inputs.try_recv().is_ok() {}
         self.restraints.echoes.clear();
         outcome
     }
 
+    /// Refuses the requests that come from now on.
+    pub(crate) fn retire(&mut self) {
+        self.inputs.close();
+        while self.inputs.try_recv().is_ok() {}
+    }
+
+    /// A stream that merely ended would pass for a complete one.
+    fn abort_streams(&mut self) {
+        let error = Answer::refusal(CORE_FAILED.0, CORE_FAILED.1, Vec::new()).body;
+        for (_, slot) in self.slots.drain().filter(|(channel, _)| *channel != 0 && channel.is_multiple_of(2)) {
+            if slot.is_event_stream {
+                slot.write(format!("event: message\ndata: {error}\n\n").into_bytes());
+            }
+            slot.abort();
+        }
+    }
+
     async fn run(&mut self, mut instance: Instance) -> Result<i32> {
         let (started, epoch_offset) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed()?);
         let (mut inputs, mut events, mut vigil) = (Vec::new(), Vec::new(), Vigil::default());
+        let mut waiting = VecDeque::new();
         let (mut timer, mut timer_is_for) = (pin!(sleep_until(started)), None);
         loop {
             let began = started.elapsed();
@@ -81,15 +108,20 @@ impl Driver {
                 timer.as_mut().reset(started + now + wait.clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             }
             timer_is_for = outcome.deadline;
-            vigil.keep(|| !self.inputs.is_empty()).await;
-            tokio::select! {
-                biased;
-                _ = self.inputs.recv_many(&mut inputs, batch) => {}
-                () = &mut timer, if timer_is_for.is_some() => timer_is_for = None,
+            if waiting.is_empty() {
+                vigil.keep(|| !self.inputs.is_empty()).await;
+                tokio::select! {
+                    biased;
+                    _ = self.inputs.recv_many(&mut inputs, batch) => {}
+                    () = &mut timer, if timer_is_for.is_some() => timer_is_for = None,
+                }
+                vigil.note_batch(inputs.len());
+                waiting.extend(inputs.drain(..));
             }
-            vigil.note_batch(inputs.len());
-            for input in inputs.drain(..) {
+            let mut bytes = 0;
+            while let Some(input) = waiting.pop_front_if(|_| bytes < BYTES_A_STEP) {
                 if let Some(event) = self.admit(input) {
+                    bytes += size(&event);
                     self.restraints.echoes.pass(event, &mut events);
                 }
             }
@@ -100,6 +132,7 @@ impl Driver {
     fn admit(&mut self, input: Input) -> Option<Event> {
         let event = match input {
             Input::Request(request, slot) => {
+                slot.note_admitted();
                 self.slots.insert(request.channel, slot);
                 return Some(Event::Request(request));
             }
@@ -128,6 +161,10 @@ impl Driver {
 
     fn perform(&mut self, action: Action) -> Option<i32> {
         match action {
+            Action::Open(opening) if opening.grant == status::GRANT => self.status_channel = Some(opening.channel),
+            Action::Write(chunk) if self.status_channel == Some(chunk.channel) => {
+                self.status.read_reports(&chunk.bytes)
+            }
             Action::Open(opening) => {
                 self.open(opening.channel, opening.grant == BACK_END, |driver, slot| match opening.grant {
                     BACK_END => driver.back.open(BACK_END, slot),
@@ -141,7 +178,7 @@ impl Driver {
             Action::Fetch(fetch) => self.open(fetch.channel, false, |driver, slot| {
                 let texts = fetch.headers.iter().flat_map(|(name, value)| [name, value]).chain(&fetch.target);
                 slot.keep(texts.map(String::len).sum::<usize>() + fetch.body.as_ref().map_or(0, Vec::len));
-                driver.check_held()?;
+                driver.check_held(usize::MAX)?;
                 driver.back.fetch(fetch, slot)
             }),
             Action::Reply(reply) => self.reply(reply),
@@ -156,7 +193,7 @@ impl Driver {
             Action::Resume(channel) => self.slots.get(&channel)?.set_paused(false),
             Action::Log(line) => log::emit(line.level.into(), &line.text),
             Action::Trace(trace) => self.observers.observe(&trace),
-            Action::Health(is_healthy) => self.is_healthy.store(is_healthy, Relaxed),
+            Action::Health(is_healthy) => self.status.set_healthy(is_healthy),
             Action::Exit(code) => return Some(code),
         }
         None
@@ -191,6 +228,7 @@ impl Driver {
             slot.port().fail(FailureKind::Refused, &reason);
             return self.restraints.complain(&reason);
         }
+        slot.is_event_stream = !is_whole && reply.headers.iter().any(|(_, value)| value == "text/event-stream");
         _ = client.send((reply, (!is_whole).then(|| slot.output())));
         if is_whole {
             self.slots.remove(&channel);
@@ -204,7 +242,7 @@ impl Driver {
             self.restraints.complain(reason);
             Err(reason.into())
         } else {
-            self.check_held()
+            self.check_held(unsent)
         };
         if let Err(reason) = outcome
             && let Some(slot) = self.slots.get_mut(&channel)
@@ -214,13 +252,25 @@ impl Driver {
         }
     }
 
-    fn check_held(&mut self) -> Result<(), String> {
-        if self.inbox.held() <= self.restraints.max_held {
+    /// A peer that keeps up, with no `unsent` bytes, is the last to pay for those that do not.
+    fn check_held(&mut self, unsent: usize) -> Result<(), String> {
+        if self.inbox.held() <= self.restraints.max_held.saturating_mul(if unsent == 0 { 2 } else { 1 }) {
             return Ok(());
         }
         let reason = "too many bytes wait for peers that do not read them (--max-memory)";
         self.restraints.complain(reason);
         Err(reason.into())
+    }
+}
+
+fn size(event: &Event) -> usize {
+    let of_headers =
+        |headers: &machine::Headers| headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+    match event {
+        Event::Data(chunk) | Event::Diagnostics(chunk) => chunk.bytes.len(),
+        Event::Request(request) => request.target.len() + of_headers(&request.headers),
+        Event::Response(response) => of_headers(&response.headers),
+        _ => 0,
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) fn builder(is_for_loopback: bool) -> ClientBuilder {
     crate::tls::provider();
     let builder = Client::builder()
         .user_agent(concat!("mcp-bridge/", env!("CARGO_PKG_VERSION")))
+        .default_headers(crate::loops::mark())
         .redirect(redirect::Policy::none())
         .tls_certs_merge(crate::tls::extra_roots().iter().cloned())
         .no_proxy();

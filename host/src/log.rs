@@ -3,25 +3,26 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use mcp_bridge_common::{Throttle, redaction};
 
 const QUEUED_LINES: usize = 2048;
 pub(crate) const MAX_LINE: usize = 16 * 1024;
-/// Shorter secrets would blot out ordinary words.
-const MIN_SECRET: usize = 6;
 /// The oldest are forgotten first, and have long expired by then.
 const MAX_SECRETS_LEARNED: usize = 64;
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 static LEARNED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static REFUSALS: Mutex<Throttle> = Mutex::new(Throttle::new());
 
 thread_local! {
     /// Which of several servers this thread runs.
@@ -51,6 +52,9 @@ pub(crate) enum Format {
 struct Logger {
     level: Level,
     format: Format,
+    /// Whether a text line begins with its time, which a person at a terminal does not need.
+    is_timed: bool,
+    started: Instant,
     secrets: Vec<String>,
     queue: SyncSender<Entry>,
     dropped: AtomicUsize,
@@ -81,17 +85,25 @@ pub(crate) fn start(level: Level, format: Format, file: Option<&Path>, secrets: 
         None => Box::new(std::io::stderr()),
     };
     let (queue, entries) = sync_channel(QUEUED_LINES);
+    let (name, mut has_failed) = (file.map(|path| printable(&path.to_string_lossy())), false);
     std::thread::spawn(move || {
         for entry in entries {
             match entry {
-                Entry::Line(line) => _ = write_patiently(&mut output, line.as_bytes()),
+                Entry::Line(line) => {
+                    if let Some((error, name)) = write_patiently(&mut output, line.as_bytes()).err().zip(name.as_ref())
+                        && !std::mem::replace(&mut has_failed, true)
+                    {
+                        _ = writeln!(std::io::stderr(), "mcp-bridge: error: cannot write the log to {name}: {error}");
+                    }
+                }
                 Entry::Prompt(line) => _ = write_patiently(&mut std::io::stderr(), line.as_bytes()),
                 Entry::Flush(done) => _ = done.send(()),
             }
         }
     });
-    let secrets = spellings(secrets);
-    LOGGER.get_or_init(|| Logger { level, format, secrets, queue, dropped: AtomicUsize::new(0) });
+    let (secrets, started) = (spellings(secrets), Instant::now());
+    let is_timed = file.is_some() || !std::io::stderr().is_terminal();
+    LOGGER.get_or_init(|| Logger { level, format, is_timed, started, secrets, queue, dropped: AtomicUsize::new(0) });
     Ok(())
 }
 
@@ -116,7 +128,7 @@ pub(crate) fn conceal(secret: &str) {
 }
 
 fn spellings(mut secrets: Vec<String>) -> Vec<String> {
-    secrets.retain(|secret| secret.len() >= MIN_SECRET);
+    secrets.retain(|secret| secret.len() >= redaction::SHORTEST_SECRET);
     // Inside JSON a secret may have been escaped.
     let in_json = |secret: &String| secret.replace('\\', r"\\").replace('"', "\\\"");
     let escaped: Vec<String> =
@@ -131,6 +143,17 @@ pub(crate) fn emit(level: Level, text: &str) {
     if let Some(logger) = LOGGER.get().filter(|logger| level <= logger.level) {
         logger.enqueue(level, text);
     }
+}
+
+pub(crate) fn is_on(level: Level) -> bool {
+    LOGGER.get().is_some_and(|logger| level <= logger.level)
+}
+
+/// A warning that a peer can cause as often as it likes. Only the first few of each `kind` are logged.
+pub(crate) fn refusal(kind: &str, text: impl FnOnce() -> String) {
+    let Some(logger) = LOGGER.get().filter(|logger| Level::Warn <= logger.level) else { return };
+    let line = REFUSALS.lock().expect("no holder panics").admit(logger.started.elapsed(), kind, text);
+    line.iter().for_each(|line| logger.enqueue(Level::Warn, line));
 }
 
 /// Information that the user needs at any level but `none`.
@@ -165,20 +188,21 @@ pub(crate) fn flush() {
 
 /// `text` without our secrets.
 pub(crate) fn redacted(text: &str) -> Cow<'_, str> {
-    let learned = LEARNED.lock().expect("no holder panics");
-    let secrets = LOGGER.get().into_iter().flat_map(|logger| &logger.secrets).chain(learned.iter());
-    secrets
-        .fold(text.into(), |text, secret| if text.contains(secret) { text.replace(secret, "***").into() } else { text })
+    with_secrets(|secrets| redaction::redact(text, secrets))
 }
 
 /// The same for what may not be text.
 pub(crate) fn redacted_bytes(bytes: &[u8]) -> Vec<u8> {
-    let mut clean = Vec::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        clean.extend_from_slice(redacted(chunk.valid()).as_bytes());
-        clean.extend_from_slice(chunk.invalid());
-    }
-    clean
+    redaction::mask(bytes, &secrets_in(bytes))
+}
+
+pub(crate) fn secrets_in(bytes: &[u8]) -> Vec<Range<usize>> {
+    with_secrets(|secrets| redaction::find(bytes, secrets))
+}
+
+fn with_secrets<T>(work: impl FnOnce(&mut dyn Iterator<Item = &str>) -> T) -> T {
+    let learned = LEARNED.lock().expect("no holder panics");
+    work(&mut LOGGER.get().into_iter().flat_map(|logger| &logger.secrets).chain(learned.iter()).map(String::as_str))
 }
 
 /// `text` on one line, with nothing in it that a terminal would obey.
@@ -224,18 +248,20 @@ impl Logger {
 
     fn line(&self, level: Level, text: &str) -> String {
         let text = &text[..text.floor_char_boundary(MAX_LINE)];
-        match (self.format, level) {
-            (Format::Json, _) => {
-                let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-                let mut line = serde_json::json!({ "time": time, "level": level, "message": text });
-                if let Some(server) = SERVER.with_borrow(Clone::clone) {
-                    line["server"] = server.into();
-                }
-                format!("{line}\n")
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        if self.format == Format::Json {
+            let mut line = serde_json::json!({ "time": time.to_string(), "level": level, "message": text });
+            if let Some(server) = SERVER.with_borrow(Clone::clone) {
+                line["server"] = server.into();
             }
-            (Format::Text, Level::Error) => format!("mcp-bridge: error: {}{}\n", server_mark(), printable(text)),
-            (Format::Text, Level::Warn) => format!("mcp-bridge: warning: {}{}\n", server_mark(), printable(text)),
-            (Format::Text, _) => format!("mcp-bridge: {}{}\n", server_mark(), printable(text)),
+            return format!("{line}\n");
         }
+        let time = if self.is_timed { format!("{time} ") } else { String::new() };
+        let label = match level {
+            Level::Error => "error: ",
+            Level::Warn => "warning: ",
+            _ => "",
+        };
+        format!("{time}mcp-bridge: {label}{}{}\n", server_mark(), printable(text))
     }
 }

@@ -18,6 +18,7 @@ mod fronts;
 mod headers;
 mod http_client;
 mod log;
+mod loops;
 mod observers;
 #[cfg(unix)]
 mod pipe;
@@ -28,8 +29,11 @@ mod recording;
 mod restraints;
 mod runtime;
 mod server_list;
+mod spool;
+mod status;
 mod tls;
 mod tool_pins;
+mod unread;
 mod urls;
 mod vigil;
 
@@ -41,6 +45,7 @@ use tokio::runtime::Builder;
 
 fn main() {
     mcp_bridge_process::take_over_if_helper();
+    mcp_bridge_process::survive_file_size_limit();
     let code = run(Cli::read()).unwrap_or_else(|error| {
         log::fatal(&format!("{error:#}"));
         if error.is::<cli::Usage>() { 2 } else { 1 }

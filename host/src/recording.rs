@@ -1,6 +1,5 @@
 //! The files of `--record` and `--replay`: JSON Lines, a header and then an entry for each line of traffic.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::time::{Instant, SystemTime};
@@ -13,6 +12,7 @@ use serde_json::json;
 
 use crate::files::BYTE_ORDER_MARK;
 use crate::runtime::machine::{Direction, Role, Trace};
+use crate::spool::Spool;
 use crate::{log, private};
 
 const FORMAT: &str = "mcp-bridge-recording";
@@ -20,7 +20,7 @@ const VERSION: u64 = 1;
 const DIRECTIONS: [&str; 3] = ["to-server", "from-server", "stderr"];
 
 pub(crate) struct Recorder {
-    file: File,
+    file: Box<dyn Write + Send>,
     started: Instant,
 }
 
@@ -43,7 +43,11 @@ impl Recorder {
     pub(crate) fn create(path: &Path) -> Result<Self> {
         let started = Some(humantime::format_rfc3339_millis(SystemTime::now()).to_string());
         let header = serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION, started })? + "\n";
-        let file = private::create_file(path).and_then(|mut file| file.write_all(header.as_bytes()).map(|()| file));
+        let file: std::io::Result<Box<dyn Write + Send>> = match path.metadata() {
+            Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => Ok(Box::new(Spool::open(path.into()))),
+            _ => private::create_file(path).map(|file| Box::new(file) as _),
+        };
+        let file = file.and_then(|mut file| file.write_all(header.as_bytes()).map(|()| file));
         Ok(Self { file: file.with_context(|| format!("cannot write {}", path.display()))?, started: Instant::now() })
     }
 

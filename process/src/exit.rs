@@ -36,7 +36,7 @@ impl fmt::Display for Exit {
 }
 
 #[cfg(unix)]
-fn signal_name(signal: i32) -> Option<&'static str> {
+pub(crate) fn signal_name(signal: i32) -> Option<&'static str> {
     macro_rules! names {
         ($($name:ident)*) => {
             match signal {
@@ -50,6 +50,6 @@ fn signal_name(signal: i32) -> Option<&'static str> {
 }
 
 #[cfg(windows)]
-fn signal_name(_: i32) -> Option<&'static str> {
+pub(crate) fn signal_name(_: i32) -> Option<&'static str> {
     None
 }

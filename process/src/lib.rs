@@ -20,7 +20,7 @@ mod os;
 pub use env_file::{EnvFileError, read_env_file};
 pub use exit::Exit;
 pub use launch::{Launch, Spawned};
-pub use os::{Signals, reap_orphans, take_over_if_helper};
+pub use os::{Signals, reap_orphans, survive_file_size_limit, take_over_if_helper};
 pub use sandbox::Sandbox;
 pub use tree::{Stop, Tree};
 pub use words::{SplitError, split_command};

@@ -32,6 +32,12 @@ impl Stop {
     }
 }
 
+impl std::fmt::Display for Stop {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(crate::exit::signal_name(self.exit_code() - 128).unwrap_or("a signal"))
+    }
+}
+
 /// A leader and its descendants. Dropping it kills them all.
 #[derive(Debug)]
 pub struct Tree {

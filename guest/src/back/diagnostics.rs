@@ -7,9 +7,11 @@ use crate::io::{Instant, Io, log};
 use crate::machine::{Direction, Level};
 
 const LINES_A_SECOND: u32 = 1000;
-/// Longer lines are split. This much of the end is also kept, to explain a crash.
-const KEPT_BYTES: usize = 4096;
-const LAST_LINES: usize = 20;
+/// Longer lines are split.
+const MAX_LINE: usize = 4096;
+/// Of the end, to explain a crash. A stack trace may follow the error itself.
+const KEPT_BYTES: usize = 16 * 1024;
+const LAST_LINES: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Diagnostics {
@@ -24,12 +26,12 @@ impl Diagnostics {
         let mut lines = Vec::new();
         self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(KEPT_BYTES));
-        for piece in bytes.chunks(KEPT_BYTES).flat_map(|chunk| chunk.split_inclusive(|byte| *byte == b'\n')) {
+        for piece in bytes.chunks(MAX_LINE).flat_map(|chunk| chunk.split_inclusive(|byte| *byte == b'\n')) {
             if self.is_flooded(io) {
                 break;
             }
             self.line.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.line.len() >= KEPT_BYTES {
+            if piece.ends_with(b"\n") || self.line.len() >= MAX_LINE {
                 let line = std::mem::take(&mut self.line);
                 lines.extend(self.admit(io, Direction::Diagnostics, line));
             }
@@ -57,7 +59,7 @@ impl Diagnostics {
         }
         let tail = String::from_utf8_lossy(&tail);
         for line in tail.lines().skip(tail.lines().count().saturating_sub(LAST_LINES)) {
-            log!(io, Error, "server: {line}");
+            io.log_of_start(Level::Error, &format!("server: {line}"));
         }
         None
     }

@@ -15,6 +15,8 @@ pub(crate) enum Order {
     Send(Message),
     /// Drop the connection, so that the next request starts a new one.
     Reset,
+    /// Ask a process this, past the interceptors, and end it if it stays silent.
+    Probe(Message),
     /// Go on with a session that another replica began.
     Adopt(Lease),
     /// Open the server's own stream, which a replica otherwise leaves shut.

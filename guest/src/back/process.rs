@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::diagnostics::Diagnostics;
 use super::{Casualty, Link, Notice, Order, casualty};
 use crate::config::Config;
+use crate::heap;
 use crate::io::{Alarm, BACK_END, Channel, Io};
 use crate::machine::{Direction, Event, FailureKind};
 use crate::upstream::Owner;
-use crate::wire::{Collected, Fault, Frame, Kind, Lines, Message, code};
+use crate::wire::{Collected, Fault, Frame, Key, Kind, Lines, MAX_ENTRIES, Message, code};
 
 /// A process that has closed its output gets this long to exit, so that we can say how it did.
 const LAST_WORD: Duration = Duration::from_secs(1);
@@ -23,6 +24,10 @@ pub(super) struct Process {
     unread_bytes: Option<usize>,
     is_paused: bool,
     alarm: Alarm,
+    /// The id of the last probe, until it is answered.
+    probe: Option<Key>,
+    /// Set by a probe, and cleared by any output.
+    hang: Option<Alarm>,
     notices: VecDeque<Notice>,
 }
 
@@ -36,6 +41,8 @@ impl Process {
             unread_bytes: None,
             is_paused: false,
             alarm: Alarm::default(),
+            probe: None,
+            hang: None,
             notices: VecDeque::new(),
         }
     }
@@ -50,7 +57,7 @@ impl Process {
         };
         if let Some(unread) = &mut self.unread_bytes {
             if *unread > io.config.max_backlog() / 4 && message.kind() != Kind::Response {
-                let fault = Fault::new(code::OVERLOADED, "the server is not reading its input");
+                let fault = Fault::new(code::OVERLOADED, "the server is not reading its input (--max-message)");
                 return self
                     .notices
                     .extend(message.request_id().map(|id| Notice::message(Message::error(&id, &fault), None)));
@@ -83,8 +90,8 @@ impl Process {
             return self.receive_frame(io, Ok(bytes[start..].to_vec()));
         }
         let mut start = 0;
-        for end in memchr::memmem::find_iter(bytes, b"}{\"").map(|joint| joint + 1) {
-            if parse(&bytes[start..end]).is_none() {
+        for end in memchr::memmem::find_iter(bytes, b"}{\"").map(|joint| joint + 1).take(MAX_ENTRIES) {
+            if !heap::has_room(3 * (bytes.len() - start)) || parse(&bytes[start..end]).is_none() {
                 break;
             }
             self.receive_frame(io, Ok(bytes[start..end].to_vec()));
@@ -100,6 +107,7 @@ impl Process {
                 Ok(line) if line.kind() != Kind::Response && !line.is_marked() => {
                     self.notices.extend(self.diagnostics.admit(io, Direction::FromServer, line.into_bytes()));
                 }
+                Ok(answer) if self.probe.is_some() && answer.answered() == self.probe => self.probe = None,
                 Ok(message) | Err((Casualty::Caller(message), _)) => {
                     self.notices.push_back(Notice::message(message, None))
                 }
@@ -110,6 +118,25 @@ impl Process {
                 }
             }
         }
+    }
+
+    fn probe(&mut self, io: &mut Io, request: Message) {
+        let Some((channel, timeout)) = self.channel.zip(io.config.hang_timeout).filter(|_| self.hang.is_none()) else {
+            return;
+        };
+        self.probe = request.key(&["id"]);
+        self.hang.insert(Alarm::default()).after(io, timeout);
+        io.write_line(channel, request.into_bytes());
+    }
+
+    fn end_hung(&mut self, io: &mut Io) {
+        let millis = io.config.hang_timeout.unwrap_or_default().as_millis();
+        let reason =
+            format!("the server hangs: it was silent for {millis} ms after a probe, and is restarted (--hang-timeout)");
+        if self.owner == Owner::Shared {
+            io.set_health(false, None);
+        }
+        self.go_down(io, Fault::new(code::CONNECTION_LOST, reason), None);
     }
 
     fn go_down(&mut self, io: &mut Io, fault: Fault, exit_code: Option<i32>) {
@@ -127,13 +154,17 @@ impl Link for Process {
         match order {
             Order::Send(message) => self.send(io, message),
             Order::Reset => self.close(io),
+            Order::Probe(request) => self.probe(io, request),
             Order::Adopt(_) | Order::Listen => {}
         }
     }
 
     fn handle_event(&mut self, io: &mut Io, event: Event) {
         match event {
-            Event::Data(chunk) => self.lines.push(&chunk.bytes).into_iter().for_each(|line| self.receive(io, line)),
+            Event::Data(chunk) => {
+                self.hang = None;
+                self.lines.push(&chunk.bytes).into_iter().for_each(|line| self.receive(io, line));
+            }
             Event::Diagnostics(chunk) => self.notices.extend(self.diagnostics.push(io, &chunk.bytes)),
             Event::End(_) => _ = self.alarm.after(io, LAST_WORD),
             Event::Exited(exit) => {
@@ -153,6 +184,10 @@ impl Link for Process {
     fn handle_timeout(&mut self, io: &mut Io) {
         if self.alarm.rings(io) {
             self.go_down(io, Fault::new(code::CONNECTION_LOST, "the server closed its output"), None);
+        }
+        // While we do not read, the silence is not its own.
+        if self.hang.take_if(|alarm| alarm.rings(io)).is_some() && !self.is_paused {
+            self.end_hung(io);
         }
     }
 
@@ -176,7 +211,7 @@ impl Link for Process {
             io.close(channel);
         }
         self.lines.finish();
-        (self.unread_bytes, self.alarm) = (None, Alarm::default());
+        (self.unread_bytes, self.alarm, self.probe, self.hang) = Default::default();
     }
 
     fn is_idle(&self) -> bool {

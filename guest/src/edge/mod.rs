@@ -53,7 +53,8 @@ impl Edge {
     fn admit(&mut self, io: &Io, mut request: Request) -> Result<Request, Answer> {
         let field = |name| header(&request.headers, name);
         let Some(door) = &self.door else {
-            request.caller = field(gate::CALLER_HEADER).and_then(|caller| caller.parse().ok()).unwrap_or_default();
+            let identity = request.headers.iter().rfind(|(name, _)| name == gate::CALLER_HEADER);
+            request.caller = identity.and_then(|(_, number)| number.parse().ok()).unwrap_or_default();
             return Ok(request);
         };
         let path = request.target.split('?').next().unwrap_or_default();
@@ -66,11 +67,16 @@ impl Edge {
         if let Some(value) = seen.authorization.filter(|_| self.target.forwards_auth) {
             self.target.headers.push(("authorization".to_owned(), value.to_owned()));
         }
+        let place;
         match Gate::new(door.rules.clone()).judge(&seen, io.now.as_secs_f64()) {
-            Verdict::Admit { caller, headers } => (request.caller, self.cors) = (caller, headers),
+            Verdict::Admit { caller, headers } => (place, self.cors) = (caller, headers),
             Verdict::Answer(answer) => return Err(answer),
         }
-        request.headers.retain(|(name, _)| !gate::CREDENTIAL_HEADERS.contains(&name.as_str()));
+        request.caller = door.rules.identity(place);
+        request
+            .headers
+            .retain(|(name, _)| !gate::CREDENTIAL_HEADERS.contains(&name.as_str()) && name != gate::CALLER_HEADER);
+        request.headers.push((gate::CALLER_HEADER.into(), place.to_string()));
         Ok(request)
     }
 
@@ -144,7 +150,10 @@ impl Pipeline for Misconfigured {
     fn start(&mut self, io: &mut Io) {
         let body = Message::refusal(None, &Fault::new(code::INTERNAL_ERROR, &self.0), None).text().to_owned();
         io.act(log_line(Level::Error, &self.0));
-        conclude(io, Answer { status: 500, headers: vec![("content-type", "application/json".into())], body });
+        conclude(
+            io,
+            Answer { status: 500, headers: vec![("content-type", "application/json".into())], body, cause: None },
+        );
     }
 
     fn handle_event(&mut self, _: &mut Io, _: Event) {}
@@ -153,7 +162,10 @@ impl Pipeline for Misconfigured {
 }
 
 /// Replies in the router's place. No action after `exit` is performed.
-fn conclude(io: &mut Io, Answer { status, headers, body }: Answer) {
+fn conclude(io: &mut Io, Answer { status, headers, body, cause }: Answer) {
+    if let Some(cause) = cause.filter(|_| io.logs(Level::Warn)) {
+        io.act(log_line(Level::Warn, &format!("refused a request with {status}: {cause}")));
+    }
     io.act(Action::Reply(Reply { channel: CLIENT, status, headers: owned(headers), body: Some(body.into_bytes()) }));
     io.act(Action::Exit(0));
 }

@@ -4,9 +4,6 @@ use mcp_bridge_gate::normalize_origin;
 
 use crate::io::Headers;
 
-/// Shorter values are words such as "true" or "json", which a log needs more than they need hiding.
-const SHORTEST_SECRET: usize = 6;
-
 pub(super) struct Target {
     origin: String,
     path: String,
@@ -90,7 +87,7 @@ impl Target {
         // The token in "Bearer TOKEN" may be repeated without its scheme.
         let tokens = self.headers.iter().filter_map(|(_, value)| value.rsplit(' ').next());
         let secrets = tokens.chain(pairs(&self.query).filter_map(|pair| pair.splitn(2, '=').last()));
-        secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).fold(text, |text, secret| text.replace(secret, "***"))
+        mcp_bridge_common::redaction::redact(&text, secrets).into_owned()
     }
 }
 

@@ -33,10 +33,11 @@ impl ModernClients {
         let lists = mcp::CHANGING_LISTS.into_iter().filter(|(_, capability, key)| is_honoured(capability, key));
         let lists = lists.map(|(method, _, key)| (method, key)).collect();
         let wanted = filter.get("resourceSubscriptions").filter(|_| server.promises("resources", "subscribe"));
-        let uris: Vec<_> =
-            wanted.into_iter().flat_map(Json::items).filter_map(Json::as_str).map(|uri| Some(quote(&uri))).collect();
-        if uris.len() > io.config.max_subscriptions {
-            return self.refuse(&waiter, &Fault::new(code::OVERLOADED, "too many subscriptions (--max-subscriptions)"));
+        let (wanted, limit) = (wanted.into_iter().flat_map(Json::items), io.config.max_subscriptions);
+        let wanted = wanted.filter_map(Json::as_str).filter(|uri| uri.len() <= mcp::MAX_URI);
+        let uris: Vec<_> = wanted.take(limit.saturating_add(1)).map(|uri| Some(quote(&uri))).collect();
+        if uris.len() > limit {
+            return self.refuse(&waiter, &Fault::too_many("subscriptions", limit, "--max-subscriptions"));
         }
 
         let member = hub.join_as_listener(io, waiter.client);
@@ -48,7 +49,7 @@ impl ModernClients {
                 Message::request(&Id::number(ticket), Method::Subscribe, &json::object([("uri", uri)])),
             );
         }
-        self.awaited.insert((waiter.client, member));
+        self.awaited.insert(waiter.entry(member));
         self.listens.insert(member, Listen { waiter, lists, unconfirmed: uris.len(), uris, early: Vec::new() });
         self.acknowledge(member);
     }

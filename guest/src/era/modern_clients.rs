@@ -9,18 +9,18 @@ use super::client_listens::Listen;
 use super::parking::Dialogue;
 use super::{for_modern, strip_meta};
 use crate::config::Era;
-use crate::hub::{Hub, Logs, MemberId, Profile, Role};
+use crate::hub::{Hub, Logs, MemberId, Profile};
 use crate::io::{Alarm, Io};
 use crate::json::Json;
-use crate::upstream::{Client, ClientId, Content, Delivery, Owner, Ticket};
+use crate::upstream::{Client, ClientId, Content, Delivery, Ticket};
 use crate::wire::mcp::{self, Severity};
 use crate::wire::{Fault, Id, Key, Kind, Message, Method, code};
 
 pub(crate) struct ModernClients {
     pub(super) calls: BTreeMap<MemberId, Call>,
     pub(super) listens: BTreeMap<MemberId, Listen>,
-    /// The calls and listens that a client is waiting on.
-    pub(super) awaited: BTreeSet<(ClientId, MemberId)>,
+    /// The calls and listens that a client is waiting on, by its own ids.
+    pub(super) awaited: BTreeSet<(ClientId, Key, MemberId)>,
     /// By `requestState`.
     pub(super) parked: BTreeMap<String, MemberId>,
     /// Calls with questions that the client has not been shown.
@@ -48,6 +48,10 @@ pub(super) struct Call {
 }
 
 impl Waiter {
+    pub(super) fn entry(&self, member: MemberId) -> (ClientId, Key, MemberId) {
+        (self.client, self.id.exact_key(), member)
+    }
+
     pub(super) fn delivery(&self, message: Message) -> Delivery {
         Delivery::message(self.client, Some(self.ticket), message)
     }
@@ -84,8 +88,8 @@ impl ModernClients {
                     message,
                 );
             }
-            hub.join(client.id, if client.upstream == Owner::Shared { Role::Sharing } else { Role::Exclusive });
-        } else if let Some(member) = message.cancelled().and_then(|key| self.find(client.id, &key)) {
+            hub.join(io, client);
+        } else if let Some(member) = message.cancelled_exactly().and_then(|key| self.find(client.id, key)) {
             if let Some(Waiter { client, ticket, id, .. }) = self.dismiss(io, hub, member) {
                 self.deliveries.push_back(Delivery { client, ticket: Some(ticket), content: Content::Cancelled(id) });
             }
@@ -135,7 +139,7 @@ impl ModernClients {
             Some(call) => call.waiter,
             None => self.listens.remove(&member).map(|listen| listen.waiter),
         }?;
-        self.awaited.remove(&(waiter.client, member));
+        self.awaited.remove(&waiter.entry(member));
         Some(waiter)
     }
 
@@ -182,7 +186,7 @@ impl ModernClients {
         request.remove(&["params"], &["inputResponses", "task"]);
 
         let member = hub.join_as_caller(io, client.id, profile, logs);
-        self.awaited.insert((client.id, member));
+        self.awaited.insert(waiter.entry(member));
         self.calls.insert(member, Call { method, waiter: Some(waiter), dialogue, lacked: None });
         hub.submit(io, member, 0, request);
     }
@@ -203,16 +207,11 @@ impl ModernClients {
     }
 
     fn members_of(&self, client: ClientId) -> impl Iterator<Item = MemberId> {
-        self.awaited.range((client, 0)..=(client, MemberId::MAX)).map(|(_, member)| *member)
+        self.awaited.range((client, Key::LEAST, 0)..(client + 1, Key::LEAST, 0)).map(|(.., member)| *member)
     }
 
-    fn find(&self, client: ClientId, id: &Key) -> Option<MemberId> {
-        self.members_of(client).find(|member| {
-            let calling = self.calls.get(member).and_then(|call| call.waiter.as_ref());
-            calling
-                .or(self.listens.get(member).map(|listen| &listen.waiter))
-                .is_some_and(|waiter| waiter.id.key() == *id)
-        })
+    fn find(&self, client: ClientId, id: Key) -> Option<MemberId> {
+        self.awaited.range((client, id.clone(), 0)..=(client, id, MemberId::MAX)).next().map(|(.., member)| *member)
     }
 }
 

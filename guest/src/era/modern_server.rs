@@ -9,6 +9,7 @@ use super::server_listen::{Listener, changing_lists};
 use crate::back::Traffic;
 use crate::config::Era;
 use crate::greeter::{Report, Server};
+use crate::heap;
 use crate::hub::{Logs, Outgoing};
 use crate::io::{Alarm, Instant, Io};
 use crate::json::{self, Document, Json, quote};
@@ -17,6 +18,7 @@ use crate::wire::{Fault, Id, Key, Kind, Message, Method, code, mcp};
 
 /// A server that still wants input after this many rounds is taken to be stuck.
 const MAX_ROUNDS: u32 = 100;
+const SMALL_REQUEST: usize = 4096;
 
 pub(crate) struct ModernServer {
     owner: Owner,
@@ -103,7 +105,7 @@ impl ModernServer {
                 self.reports.push_back(Report::Ready(server));
             }
             Report::Lost(Some(_)) if self.server.take().is_some() => {
-                (self.calls, self.retries, self.questions, self.held) = Default::default();
+                (self.calls, self.retries, self.questions, self.held, self.tokens) = Default::default();
                 self.listener.reset();
                 self.reports.push_back(report);
             }
@@ -151,7 +153,7 @@ impl ModernServer {
 
     fn send_request(&mut self, io: &Io, Outgoing { message: mut request, sender }: Outgoing) {
         let (Some(id), Some(server)) = (request.id(), &self.server) else { return };
-        let (method, subject) = (request.method(), request.subject().map(Box::<str>::from));
+        let (method, subject) = (request.method(), request.kept_subject());
         match (method, &subject) {
             (Method::Subscribe | Method::SetLevel, _) if io.config.is_replica => {
                 let reason = format!("on the edge, {} cannot be kept for a server of the other era", method.name());
@@ -182,6 +184,11 @@ impl ModernServer {
         request.set(&["params", "_meta", mcp::CLIENT_INFO], info);
         if let Logs::From(level) = logs {
             request.set(&["params", "_meta", mcp::LOG_LEVEL], &level.to_json());
+        }
+        if method.may_need_input() && request.len() > SMALL_REQUEST && !heap::has_room(2 * request.len()) {
+            let fault =
+                Fault::new(code::OVERLOADED, "no memory is free to keep the call for its questions (--max-memory)");
+            return self.report(Message::error(&id, &fault), None);
         }
         let kept = method.may_need_input().then(|| request.clone());
         self.tokens.extend(kept.as_ref().and_then(|kept| Some((kept.key(mcp::ASKED_PROGRESS)?, id.key()))));
@@ -249,6 +256,9 @@ impl ModernServer {
         }
         let mut questions = Vec::new();
         for (name, input) in answer.get(&["result", "inputRequests"]).into_iter().flat_map(Json::members) {
+            if questions.len() >= io.config.max_in_flight.saturating_add(io.config.max_parked) {
+                return Err("the server asked for too many inputs at once (--max-in-flight)");
+            }
             let id = io.new_id(self.owner);
             let question = for_legacy::question(&id, input, || io.secret())
                 .ok_or("the server asked for input of an unknown kind")?;

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use super::for_modern;
 use super::modern_clients::{ModernClients, Waiter};
+use crate::heap;
 use crate::hub::{Hub, Logs, MemberId, Profile};
 use crate::io::{Instant, Io};
 use crate::json::{self, Json};
@@ -47,7 +48,9 @@ impl Dialogue {
     }
 
     pub(super) fn keep_answer(&mut self, answer: Message) {
-        self.answer = Some(answer);
+        let fault =
+            Fault::new(code::CONNECTION_LOST, "the call has run, but its answer was too large to keep (--max-memory)");
+        self.answer = Some(if heap::is_half_free(0) { answer } else { Message::error(&Id::number(0), &fault) });
     }
 
     pub(super) fn withdraw(&mut self, id: &Key) {
@@ -86,7 +89,7 @@ impl ModernClients {
             return true;
         };
         let Some(waiter) = call.waiter.take() else { return true };
-        self.awaited.remove(&(waiter.client, member));
+        self.awaited.remove(&waiter.entry(member));
         if self.parked.len() >= io.config.max_parked {
             self.dismiss(io, hub, member);
             let reason = "too many calls are parked, waiting for input (--max-parked); this one was cancelled";
@@ -130,7 +133,7 @@ impl ModernClients {
             return self.refuse(&waiter, &Fault::new(code::INVALID_PARAMS, reason));
         };
         self.parked.remove(&*state);
-        self.awaited.insert((client.id, member));
+        self.awaited.insert(waiter.entry(member));
         *seat = Some(waiter);
         dialogue.profile = Rc::new(Profile::new(mcp::meta(retry, mcp::CLIENT_CAPABILITIES), None));
         hub.redeclare(io, member, Some(dialogue.profile.clone()), logs);

@@ -1,9 +1,10 @@
 //! The ways for clients to reach the bridge: stdio, or HTTP.
 
+mod gathered;
 mod http;
 mod stdio;
 
-pub(crate) use http::{HttpFront, Sealer};
+pub(crate) use http::{HttpFront, Sealer, refuse_late};
 pub(crate) use stdio::StdioFront;
 
 use crate::io::Io;

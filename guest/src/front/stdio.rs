@@ -1,14 +1,14 @@
 //! One client on standard input and output, with one message or batch on each line.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::gathered::Gathered;
 use super::{Front, farewell, shutting_down};
 use crate::config::{BackKind, Config};
-use crate::io::{Io, STDIO, log};
-use crate::json;
+use crate::io::{Io, STDIO};
 use crate::machine::Event;
 use crate::upstream::{Client, Content, Delivery, Owner, Ticket, Upstreams};
-use crate::wire::{Collected, Fault, Frame, Id, Kind, Lines, Malformed, Message, Method, code, mcp};
+use crate::wire::{Collected, Fault, Frame, Id, Key, Kind, Lines, Malformed, Message, Method, code, mcp};
 
 const CLIENT: Client = Client { id: 0, caller: 0, upstream: Owner::Client(0) };
 
@@ -23,9 +23,10 @@ pub(crate) struct StdioFront {
     listens: usize,
     batches: BTreeMap<u64, Batch>,
     /// A pipe can wait, so past a limit its messages are queued and not refused.
-    backlog: VecDeque<(Ticket, Message)>,
+    backlog: BTreeMap<Ticket, Message>,
     backlog_bytes: usize,
-    queued_requests: usize,
+    /// By their ids.
+    queued_requests: BTreeSet<(Key, Ticket)>,
     /// The server's requests that the client has not answered.
     questions: Vec<Id>,
     revision: Option<&'static str>,
@@ -44,10 +45,9 @@ struct Open {
     bytes: usize,
 }
 
-#[derive(Default)]
 struct Batch {
     due: usize,
-    answers: Vec<Message>,
+    answers: Gathered,
 }
 
 impl StdioFront {
@@ -58,9 +58,9 @@ impl StdioFront {
             open_bytes: 0,
             listens: 0,
             batches: BTreeMap::new(),
-            backlog: VecDeque::new(),
+            backlog: BTreeMap::new(),
             backlog_bytes: 0,
-            queued_requests: 0,
+            queued_requests: BTreeSet::new(),
             questions: Vec::new(),
             revision: None,
             unread_bytes: None,
@@ -75,7 +75,7 @@ impl StdioFront {
         let frame = Frame::parse(line, io.config.max_depth);
         // The batch holds itself open until all its entries have been seen.
         let batch = frame.is_batch.then(|| io.serial());
-        self.batches.extend(batch.map(|batch| (batch, Batch { due: 1, answers: Vec::new() })));
+        self.batches.extend(batch.map(|batch| (batch, Batch { due: 1, answers: Gathered::new(io) })));
         for entry in frame.entries {
             match entry.and_then(Message::vetted) {
                 Ok(message) => self.accept(io, upstreams, message, batch),
@@ -98,24 +98,19 @@ impl StdioFront {
                 self.revision = Some(mcp::MODERN);
             }
             self.listens += usize::from(message.method() == Method::Listen);
-            self.queued_requests += 1;
+            self.queued_requests.insert((id.exact_key(), ticket));
             self.open.insert(ticket, Open { id, method: message.method(), batch, bytes: 0 });
         } else if let Some(key) = message.answered() {
             self.questions.retain(|id| id.key() != key);
             return upstreams.submit(io, CLIENT, ticket, message);
-        } else if let Some(key) = message.cancelled() {
-            let is_target = |(_, queued): &(Ticket, Message)| queued.request_id().is_some_and(|id| id.key() == key);
-            let Some((ticket, queued)) =
-                self.backlog.iter().position(is_target).and_then(|index| self.backlog.remove(index))
-            else {
-                return upstreams.submit(io, CLIENT, ticket, message);
-            };
-            self.backlog_bytes -= queued.len();
-            self.queued_requests -= 1;
+        } else if let Some(key) = message.cancelled_exactly() {
+            let queued = self.queued_requests.extract_if((key.clone(), 0)..=(key, Ticket::MAX), |_| true).next();
+            let Some((_, ticket)) = queued else { return upstreams.submit(io, CLIENT, ticket, message) };
+            self.backlog_bytes -= self.backlog.remove(&ticket).map_or(0, |request| request.len());
             return self.settle(io, ticket, None);
         }
         self.backlog_bytes += message.len();
-        self.backlog.push_back((ticket, message));
+        self.backlog.insert(ticket, message);
         self.submit_next(io, upstreams);
     }
 
@@ -125,7 +120,7 @@ impl StdioFront {
         if is_other_protocol && self.revision.is_none() && io.config.back == BackKind::Remote {
             malformed.fault.message += "; for lines that are not JSON-RPC, use --transport ndjson";
         }
-        log!(io, Warn, "a line from the client was refused: {}", malformed.fault.message);
+        io.log_refusal("a line from the client was refused", &malformed.fault.message);
         if let Some(id) = malformed.id.as_ref().filter(|_| malformed.is_answer) {
             // It is the server that is waiting.
             return self.accept(io, upstreams, Message::error(id, &malformed.fault), None);
@@ -135,17 +130,17 @@ impl StdioFront {
     }
 
     fn submit_next(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
-        let in_flight = self.open.len() - self.queued_requests;
+        let in_flight = self.open.len() - self.queued_requests.len();
         let has_room = in_flight
             < io.config.max_in_flight.saturating_add(self.listens.min(io.config.max_subscriptions))
-            && self.open_bytes < io.config.max_backlog() / 2;
-        let may_go = |(_, next): &mut (Ticket, Message)| {
-            (has_room || next.kind() != Kind::Request) && !upstreams.is_congested(io, CLIENT.upstream)
-        };
-        let Some((ticket, message)) = self.backlog.pop_front_if(may_go) else { return false };
+            && self.open_bytes < io.config.max_waiting() / 2;
+        let may_go =
+            |next: &Message| (has_room || next.kind() != Kind::Request) && !upstreams.is_congested(io, CLIENT.upstream);
+        let Some(next) = self.backlog.first_entry().filter(|next| may_go(next.get())) else { return false };
+        let (ticket, message) = next.remove_entry();
         self.backlog_bytes -= message.len();
         if let Some(open) = self.open.get_mut(&ticket) {
-            self.queued_requests -= 1;
+            self.queued_requests.remove(&(open.id.exact_key(), ticket));
             open.bytes = message.len();
             self.open_bytes += open.bytes;
         }
@@ -177,12 +172,12 @@ impl StdioFront {
             }
             return;
         };
-        batch.answers.extend(answer);
+        answer.into_iter().for_each(|answer| batch.answers.push(io, answer));
         batch.due -= 1;
         if batch.due == 0
             && let Some(batch) = self.batches.remove(&key).filter(|batch| !batch.answers.is_empty())
         {
-            self.write(io, json::array(batch.answers.iter().map(Message::text)).into_bytes());
+            self.write(io, batch.answers.into_batch());
         }
     }
 

@@ -14,12 +14,12 @@ pub(crate) use server::Server;
 use crate::back::{Notice, Order, Traffic};
 use crate::config::{BackKind, Config, Era, FrontKind};
 use crate::io::{Alarm, Instant, Io, log};
-use crate::machine::Direction;
+use crate::machine::{Direction, Level};
 use crate::upstream::Owner;
 use crate::wire::{Fault, Kind, Message, Method, code, mcp};
 
 const LONGEST_REST: Duration = Duration::from_secs(10);
-/// A waiting client cuts a rest short, to this.
+/// A waiting client cuts a rest short: to a quarter, and to no less than this.
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 /// How many notifications are kept from a server that speaks before it has answered the handshake.
 const MAX_EARLY: usize = 64;
@@ -42,7 +42,7 @@ enum Phase {
         since: Instant,
     },
     Resting {
-        since: Instant,
+        soonest: Instant,
         until: Instant,
     },
 }
@@ -89,6 +89,9 @@ impl Greeter {
     /// Greets the server in the bridge's own name.
     pub(crate) fn start(&mut self, io: &mut Io) {
         self.openers = Some(Openers::shared());
+        if self.owner == Owner::Shared && io.config.back == BackKind::Process {
+            io.report_state("starting", None);
+        }
         self.begin(io);
     }
 
@@ -102,17 +105,32 @@ impl Greeter {
     pub(crate) fn must_wait(&mut self, io: &mut Io, message: &Message, is_quiet: bool) -> bool {
         match self.phase {
             Phase::Idle if self.owner == Owner::Shared && io.config.is_replica => self.open_once(io, message),
-            Phase::Idle if self.owner == Owner::Shared => self.start(io),
+            Phase::Idle if self.owner.is_shared() => self.start(io),
             Phase::Idle => return self.open_for(io, message),
-            Phase::Resting { since, until } if message.kind() == Kind::Request => {
-                let until = until.min(since + SHORTEST_REST);
-                self.phase = Phase::Resting { since, until };
-                self.alarm.set(io, until);
-            }
+            Phase::Resting { .. } if message.kind() == Kind::Request => self.hurry(io),
             Phase::Ready { .. } if self.stands_in && is_quiet => self.widen(io, message),
             _ => {}
         }
         self.era.is_none() || self.is_widening
+    }
+
+    /// A client is waiting for the next start.
+    pub(crate) fn hurry(&mut self, io: &mut Io) {
+        if let Phase::Resting { soonest, until } = &mut self.phase {
+            *until = *soonest;
+            self.alarm.set(io, *until);
+        }
+    }
+
+    /// Finds out whether a process hangs. Under a stdio front its client decides what becomes of it.
+    pub(crate) fn probe(&mut self, io: &mut Io) {
+        if matches!(self.phase, Phase::Ready { .. }) && io.config.front == FrontKind::Http {
+            let id = io.new_id(self.owner);
+            self.orders.push_back(Order::Probe(match self.era {
+                Some(Era::Modern) => mcp::own_request(&id, Method::Discover, mcp::MODERN),
+                _ => Message::request(&id, Method::Ping, "{}"),
+            }));
+        }
     }
 
     pub(crate) fn send(&mut self, message: Message) {
@@ -126,7 +144,7 @@ impl Greeter {
             Notice::Traffic(traffic) => self.handle_traffic(io, traffic),
             Notice::Text(direction, text) => {
                 let source = if direction == Direction::FromServer { "server (stdout)" } else { "server" };
-                log!(io, Info, "{source}: {}", String::from_utf8_lossy(text.trim_ascii_end()));
+                self.log(io, Level::Info, &format!("{source}: {}", String::from_utf8_lossy(text.trim_ascii_end())));
             }
             Notice::Forgotten => {
                 if let Phase::Ready { .. } = self.phase {
@@ -229,6 +247,7 @@ impl Greeter {
             && let Some(plan) = handshake.plan_after_exit()
         {
             log!(io, Debug, "{}; starting it again with one opening request", fault.message);
+            io.start_log.note_failure(io.now);
             self.plan = plan;
             return self.begin(io);
         }
@@ -240,7 +259,11 @@ impl Greeter {
             let code = if exit_code.is_some() { code::UNREACHABLE } else { fault.code };
             return self.fail(io, Fault { code, ..fault });
         }
-        log!(io, Warn, "{}", fault.message);
+        self.log_failure(io, Level::Warn, &fault);
+        if self.owner == Owner::Shared && io.config.back == BackKind::Process {
+            io.set_health(false, None);
+            io.report_state(if exit_code.is_some() { "starting" } else { "failed" }, Some(&fault.message));
+        }
         self.reports.push_back(Report::Lost(Some(fault)));
         if let Phase::Ready { .. } = self.phase {
             self.rest(io);
@@ -270,13 +293,14 @@ impl Greeter {
             self.send(initialized());
         }
         io.set_health(true, None);
+        io.report_state("ready", None);
         io.exit_code = 0;
         self.reports.push_back(Report::Ready(Box::new(server)));
         self.reports.extend(self.early.drain(..).map(Report::Traffic));
     }
 
     fn fail(&mut self, io: &mut Io, fault: Fault) {
-        log!(io, Error, "{}", fault.message);
+        self.log_failure(io, Level::Error, &fault);
         self.early.clear();
         self.is_widening = false;
         self.orders.push_back(Order::Reset);
@@ -284,6 +308,9 @@ impl Greeter {
         if is_shared_process || matches!(fault.code, code::UNREACHABLE | code::TIMED_OUT) {
             // Where only a client makes us try again, a load balancer must be let to send one.
             io.set_health(false, (!is_shared_process).then_some(LONGEST_REST));
+        }
+        if is_shared_process || fault.is_ours() {
+            io.report_state("failed", Some(&fault.message));
         }
         if fault.is_ours() {
             io.note_unreachable();
@@ -298,8 +325,30 @@ impl Greeter {
         }
         let delay = io.back_off(self.failures, LONGEST_REST);
         self.failures += 1;
-        // After a success, clients are using the server, and may be waiting already.
-        let delay = if let Phase::Ready { .. } = self.phase { delay.min(SHORTEST_REST * 4) } else { delay };
-        self.phase = Phase::Resting { since: io.now, until: self.alarm.after(io, delay) };
+        let soonest = io.now + delay.min(SHORTEST_REST.max(delay / 4));
+        self.phase = Phase::Resting { soonest, until: self.alarm.after(io, delay) };
+    }
+
+    /// Whether a process is so young that its end would be a failed start.
+    fn is_starting(&self, io: &Io) -> bool {
+        io.config.back == BackKind::Process
+            && !matches!(self.phase, Phase::Ready { since } if io.now - since > LONGEST_REST)
+    }
+
+    fn log(&self, io: &mut Io, level: Level, text: &str) {
+        if self.is_starting(io) { io.log_of_start(level, text) } else { io.log(level, format_args!("{text}")) }
+    }
+
+    fn log_failure(&self, io: &mut Io, level: Level, fault: &Fault) {
+        if !self.is_starting(io) {
+            return io.log(level, format_args!("{}", fault.message));
+        }
+        // Here a number, such as the exit status, does matter.
+        let is_news = io.start_log.is_news(io.now, fault.message.chars());
+        io.log(if is_news { level } else { Level::Debug }, format_args!("{}", fault.message));
+        let count = io.start_log.note_failure(io.now);
+        if count == 3 || (count >= 100 && count == 10u32.pow(count.ilog10())) {
+            log!(io, Warn, "the server has failed {count} times as it started; what it repeats is left out of the log");
+        }
     }
 }

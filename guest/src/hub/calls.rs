@@ -1,5 +1,6 @@
 //! The life of a call: it waits, it runs, and it is answered or cancelled.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Hub, Logs, MemberId, Outgoing, Role};
@@ -75,8 +76,7 @@ impl Hub {
     ) {
         let mut is_exclusive = false;
         let caller = from.and_then(|(id, ticket)| {
-            let member = self.members.get_mut(&id)?;
-            member.open_calls += 1;
+            let member = self.members.get(&id)?;
             is_exclusive = member.role == Role::Exclusive;
             Some(Caller { member: id, party: member.party, ticket })
         });
@@ -90,15 +90,18 @@ impl Hub {
         let logs =
             is_modern.then(|| mcp::meta(&request, mcp::LOG_LEVEL).and_then(Severity::of).map_or(Logs::Off, Logs::From));
         let (key, request) = (wire_id.key(), request.with_id(&wire_id));
-        let is_too_much = self.waiting_bytes + request.len() > io.config.max_backlog();
+        let is_too_much = self.waiting_bytes + request.len() > io.config.max_waiting() && self.waiting_bytes > 0;
         self.waiting_bytes += request.len();
+        self.awaited.extend(caller.map(|caller| (caller.member, id.exact_key(), key.clone())));
+        self.own_tokens
+            .extend(progress_token.as_ref().filter(|_| is_exclusive).map(|token| (token.key(), key.clone())));
         let call = Call {
             caller,
             id,
             wire_id,
             progress_token,
             method: request.method(),
-            subject: request.subject().map(Into::into),
+            subject: request.kept_subject(),
             is_modern,
             logs,
             state: State::Waiting(request),
@@ -111,7 +114,14 @@ impl Hub {
             self.alarm.after(io, timeout);
         }
         if is_too_much {
-            self.fail_call(io, &key, &Fault::new(code::OVERLOADED, "too many bytes are waiting for the server"));
+            self.fail_call(
+                io,
+                &key,
+                &Fault::new(
+                    code::OVERLOADED,
+                    "too many bytes are waiting for the server (--max-message, --max-memory)",
+                ),
+            );
         } else if caller.is_none() {
             self.send_call(io, &key);
         } else {
@@ -153,16 +163,16 @@ impl Hub {
     }
 
     pub(super) fn handle_answer(&mut self, io: &mut Io, answer: Message) {
-        let named =
-            answer.answered().map(|key| if self.calls.contains_key(&key) { key } else { key.retyped().unwrap_or(key) });
-        let key = named.or_else(|| {
-            // An error with no id: the server could not read a request. If only one is open, that one.
-            let mut open = self.calls.iter().filter(|(_, call)| !call.is_waiting());
-            open.next().filter(|_| open.next().is_none() && answer.fault().is_some()).map(|(key, _)| key.clone())
-        });
-        match key.filter(|key| self.calls.get(key).is_some_and(|call| !call.is_waiting())) {
-            Some(key) => self.finish(io, &key, answer),
-            None => log!(io, Debug, "dropped an answer to no open request: {}", excerpt(answer.text().as_bytes())),
+        // An error with no id may be about a notification, or anybody's. A transport that knows better adds the id.
+        let Some(key) = answer.answered() else {
+            let text = if io.config.has_plugins() { String::new() } else { excerpt(answer.text().as_bytes()) };
+            return io.log_refusal("the server sent an answer with no id, which belongs to no call", &text);
+        };
+        let key = if self.calls.contains_key(&key) { key } else { key.retyped().unwrap_or(key) };
+        if self.calls.get(&key).is_some_and(|call| !call.is_waiting()) {
+            self.finish(io, &key, answer);
+        } else {
+            log!(io, Debug, "dropped an answer to no open request");
         }
     }
 
@@ -171,8 +181,8 @@ impl Hub {
         self.note_setting(io, &call, &answer);
         let Some(caller) = call.audience() else { return };
         self.turns.note_answer(&call, &answer);
-        if self.exclusive != Some(caller.member) && !call.is_modern {
-            self.tasks.note_answer(io, caller.member, &call, &mut answer);
+        if let Some(holder) = self.task_holder(io, caller.member, call.is_modern) {
+            self.tasks.note_answer(io, holder, &call, &mut answer);
         }
         if call.method == Method::Listen && answer.get(&["result", "_meta", mcp::SUBSCRIPTION_ID]).is_some() {
             answer.set(&["result", "_meta", mcp::SUBSCRIPTION_ID], call.id.text());
@@ -186,37 +196,45 @@ impl Hub {
         }
     }
 
-    pub(super) fn cancel(&mut self, io: &mut Io, member: MemberId, notification: Message) {
-        let Some(id) = notification.get(&["params", "requestId"]).and_then(Id::of) else { return };
-        let (wanted, is_own) = (id.key(), |call: &Call| call.audience().is_some_and(|caller| caller.member == member));
-        // Two large ids can have one key, so an exact match comes first.
-        let candidates = self.find_calls(|call| is_own(call) && call.id.key() == wanted);
-        let Some(key) = candidates.iter().find(|key| self.calls[*key].id == id).or(candidates.first()) else {
+    /// Returns whether that was an open call.
+    pub(super) fn cancel(&mut self, io: &mut Io, member: MemberId, notification: Message) -> bool {
+        let Some(wanted) = notification.cancelled_exactly() else { return false };
+        let found = self.awaited.range((member, wanted.clone(), Key::LEAST)..).next();
+        let Some((.., key)) = found.filter(|(owner, id, _)| *owner == member && *id == wanted).cloned() else {
             if self.is_roaming(io, member) {
                 self.send(notification);
             }
-            return;
+            return false;
         };
-        let call = &self.calls[key];
+        let call = &self.calls[&key];
         let content = Content::Cancelled(call.id.clone());
         self.deliveries.push_back(Delivery {
             client: member,
             ticket: call.caller.map(|caller| caller.ticket),
             content,
         });
-        self.stop_call(io, key, Some(notification), "");
+        self.stop_call(io, &key, Some(notification), "");
+        true
     }
 
     pub(super) fn cancel_all(&mut self, io: &mut Io, member: MemberId) {
-        for key in self.find_calls(|call| call.audience().is_some_and(|caller| caller.member == member)) {
+        for key in Vec::from_iter(self.calls_of(member).cloned()) {
             self.stop_call(io, &key, None, "the client has gone");
         }
     }
 
+    /// Those that it still awaits.
+    pub(super) fn calls_of(&self, member: MemberId) -> impl Iterator<Item = &Key> {
+        let from_first = self.awaited.range((member, Key::LEAST, Key::LEAST)..);
+        from_first.take_while(move |(owner, ..)| *owner == member).map(|(.., key)| key)
+    }
+
     pub(super) fn expire_calls(&mut self, io: &mut Io) {
         let (mut forgotten, mut silent) = (Vec::new(), Vec::new());
+        let questions = self.questions.iter().filter(|_| io.config.timeout.is_some());
+        let blocked: BTreeSet<&Key> = questions.flat_map(|question| &question.suspects).collect();
         for (key, call) in &mut self.calls {
-            if self.is_paused || self.questions.iter().any(|question| question.may_block(key)) {
+            if self.is_paused || blocked.contains(key) {
                 call.heard = io.now;
             }
             call.heard = io.after_login(call.heard, Duration::ZERO);
@@ -242,6 +260,7 @@ impl Hub {
                     Message::error(&call.id, &Fault::new(code::TIMED_OUT, reason)),
                 );
             }
+            self.suspects_hang = true;
             self.stop_call(io, &key, None, "timed out");
             io.note_connection_failure();
         }
@@ -256,9 +275,13 @@ impl Hub {
         if let State::Waiting(request) = &call.state {
             self.waiting_bytes -= request.len();
         }
-        if let Some(member) = call.caller.and_then(|caller| self.members.get_mut(&caller.member)) {
-            member.open_calls -= 1;
+        if let Some(caller) = call.audience() {
+            self.awaited.remove(&(caller.member, call.id.exact_key(), key.clone()));
         }
+        if let Some(token) = call.progress_token.as_ref().filter(|_| !self.own_tokens.is_empty()) {
+            self.own_tokens.remove(&(token.key(), key.clone()));
+        }
+        self.may_assign = true;
         Some(call)
     }
 
@@ -281,12 +304,28 @@ impl Hub {
         }
     }
 
+    /// A client that gives such a call up has had a time-out of its own. An older call may be what keeps
+    /// the server busy, and its client still wants it.
+    fn has_waited_longest_in_vain(&self, io: &Io, key: &Key) -> bool {
+        let is_awaited = |call: &&Call| call.is_running() && call.method != Method::Listen;
+        let Some((call, timeout)) = self.calls.get(key).filter(is_awaited).zip(io.config.hang_timeout) else {
+            return false;
+        };
+        call.heard + timeout <= io.now
+            && self.calls.values().filter(is_awaited).all(|other| other.opened >= call.opened)
+    }
+
     /// Tells the server, if it has heard of the call, with the client's notification or our reason.
     fn stop_call(&mut self, io: &mut Io, key: &Key, notification: Option<Message>, reason: &str) {
+        self.suspects_hang = self.suspects_hang || self.has_waited_longest_in_vain(io, key);
         let Some(call) = self.calls.get_mut(key).filter(|call| call.is_running()) else {
             self.remove_call(key);
             return;
         };
+        if let Some(caller) = call.caller {
+            self.awaited.remove(&(caller.member, call.id.exact_key(), key.clone()));
+        }
+        self.may_assign = true;
         call.state = State::Cancelled { until: self.alarm.after(io, io.config.cancel_grace) };
         let mut notification = notification.unwrap_or_else(|| Message::cancellation(&call.wire_id, reason));
         notification.set(&["params", "requestId"], call.wire_id.text());

@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Hub;
-use crate::io::Io;
+use crate::heap;
+use crate::io::{Charge, Io};
 use crate::json::{Json, quote};
-use crate::upstream::ClientId;
+use crate::upstream::{Client, ClientId};
 use crate::wire::mcp::{self, Severity};
-use crate::wire::{Id, Message};
+use crate::wire::{Fault, Id, Message, code};
 
 /// A client's id, or for a stand-in an id of its own.
 pub(crate) type MemberId = u64;
 
 /// Longer declarations are not kept, so that a session stays small.
 const MAX_DECLARATION: usize = 16 * 1024;
+/// What a member may declare and subscribe to however much the others have.
+const OWN_ALLOWANCE: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
@@ -42,12 +45,15 @@ pub(crate) struct Profile {
 pub(super) struct Member {
     /// The client behind it. Members of one party keep no secrets from each other.
     pub(super) party: ClientId,
+    /// Who the gate says that is.
+    pub(super) credential: u64,
     pub(super) role: Role,
     pub(super) profile: Option<Rc<Profile>>,
     pub(super) logs: Logs,
     pub(super) hears_changes: bool,
     pub(super) subscriptions: BTreeSet<Rc<str>>,
-    pub(super) open_calls: usize,
+    /// For its declarations and subscriptions.
+    pub(super) charge: Charge,
 }
 
 impl Profile {
@@ -73,16 +79,29 @@ impl Logs {
 }
 
 impl Member {
-    fn new(party: ClientId, role: Role) -> Self {
+    fn new(io: &Io, party: ClientId, role: Role) -> Self {
         Self {
             party,
+            credential: 0,
             role,
             profile: None,
             logs: Logs::Unspecified,
             hears_changes: role == Role::Exclusive,
             subscriptions: BTreeSet::new(),
-            open_calls: 0,
+            charge: io.client_state.open(),
         }
+    }
+
+    /// Counts so many more bytes as the member's, if there is room for them.
+    pub(super) fn reserve(&mut self, io: &Io, bytes: usize) -> Result<(), Fault> {
+        let own = self.charge.bytes() + bytes;
+        let has_room = io.client_state.total() + bytes <= io.config.max_kept() && heap::has_room(bytes);
+        if own > OWN_ALLOWANCE && !has_room {
+            let reason = "the clients' declarations and subscriptions take all the memory they may (--max-memory)";
+            return Err(Fault::new(code::OVERLOADED, reason));
+        }
+        self.charge.set(own);
+        Ok(())
     }
 
     pub(super) fn capabilities(&self) -> Json<'_> {
@@ -92,16 +111,19 @@ impl Member {
 
 impl Hub {
     /// Does nothing for a client that has joined already.
-    pub(crate) fn join(&mut self, client: ClientId, role: Role) {
-        self.members.entry(client).or_insert_with(|| Member::new(client, role));
+    pub(crate) fn join(&mut self, io: &Io, client: Client) {
+        let role = if client.upstream.is_shared() { Role::Sharing } else { Role::Exclusive };
+        let member = || Member { credential: client.caller, ..Member::new(io, client.id, role) };
+        self.members.entry(client.id).or_insert_with(member);
         if role == Role::Exclusive {
-            self.exclusive = Some(client);
+            self.exclusive = Some(client.id);
         }
     }
 
     /// A client that has the server to itself, and initialized at another replica.
-    pub(crate) fn rejoin(&mut self, client: ClientId, profile: Profile) {
-        self.members.insert(client, Member { profile: Some(Rc::new(profile)), ..Member::new(client, Role::Exclusive) });
+    pub(crate) fn rejoin(&mut self, io: &Io, client: ClientId, profile: Profile) {
+        self.members
+            .insert(client, Member { profile: Some(Rc::new(profile)), ..Member::new(io, client, Role::Exclusive) });
         self.exclusive = Some(client);
     }
 
@@ -124,7 +146,7 @@ impl Hub {
         logs: Logs,
     ) -> MemberId {
         let id = io.serial();
-        self.members.insert(id, Member::new(party, Role::StandIn));
+        self.members.insert(id, Member::new(io, party, Role::StandIn));
         self.redeclare(io, id, profile, logs);
         id
     }
@@ -141,7 +163,8 @@ impl Hub {
     /// A member that hears of changes for `party`.
     pub(crate) fn join_as_listener(&mut self, io: &mut Io, party: ClientId) -> MemberId {
         let id = io.serial();
-        self.members.insert(id, Member { hears_changes: true, logs: Logs::Off, ..Member::new(party, Role::StandIn) });
+        self.members
+            .insert(id, Member { hears_changes: true, logs: Logs::Off, ..Member::new(io, party, Role::StandIn) });
         id
     }
 
@@ -150,9 +173,7 @@ impl Hub {
         if !self.questions.is_empty() {
             self.abandon_questions(id);
         }
-        if member.open_calls > 0 {
-            self.cancel_all(io, id);
-        }
+        self.cancel_all(io, id);
         for uri in member.subscriptions {
             self.drop_subscription(io, id, &uri);
         }
@@ -164,6 +185,9 @@ impl Hub {
     pub(super) fn welcome(&mut self, io: &Io, member: MemberId, id: &Id, request: &Message) -> Option<Message> {
         let (server, member) = (self.server.as_ref()?, self.members.get_mut(&member)?);
         let profile = Profile::new(request.get(&["params", "capabilities"]), request.get(&["params", "clientInfo"]));
+        if let Err(fault) = member.reserve(io, profile.capabilities.len() + profile.info.len()) {
+            return Some(Message::error(id, &fault));
+        }
         member.profile = Some(Rc::new(profile));
         member.hears_changes = true;
         if let Some(answer) = &server.verbatim {

@@ -7,6 +7,7 @@
 //!
 //! The hub never translates. Legacy and modern requests both pass through it as they are.
 
+mod broadcasts;
 mod calls;
 mod members;
 mod notifications;
@@ -15,17 +16,18 @@ mod settings;
 mod tasks;
 mod turns;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
+use broadcasts::Broadcasts;
 use calls::Call;
 use members::Member;
 pub(crate) use members::{Logs, MemberId, Profile, Role};
 use notifications::Callers;
 use questions::Question;
 use settings::Settings;
-use tasks::Tasks;
+use tasks::{Holder, Tasks};
 use turns::Turns;
 
 use crate::back::Traffic;
@@ -52,10 +54,19 @@ pub(crate) struct Hub {
     exclusive: Option<MemberId>,
     /// By the id on the wire.
     calls: BTreeMap<Key, Call>,
+    /// The calls that members await: by member, the member's own id, and the id on the wire.
+    awaited: BTreeSet<(MemberId, Key, Key)>,
+    /// An exclusive member's progress tokens, with their calls.
+    own_tokens: BTreeSet<(Key, Key)>,
+    /// Whether a call has timed out since this was last asked.
+    suspects_hang: bool,
     /// Calls that are not sent yet, oldest first.
     waiting: VecDeque<Key>,
     waiting_bytes: usize,
     questions: Vec<Question>,
+    /// Whether something has happened that may have left a question with a sole owner.
+    may_assign: bool,
+    broadcasts: Broadcasts,
     callers: Callers,
     settings: Settings,
     tasks: Tasks,
@@ -77,9 +88,14 @@ impl Hub {
             members: BTreeMap::new(),
             exclusive: None,
             calls: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            own_tokens: BTreeSet::new(),
+            suspects_hang: false,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             questions: Vec::new(),
+            may_assign: false,
+            broadcasts: Broadcasts::default(),
             callers: Callers::Nobody,
             settings: Settings::default(),
             tasks: Tasks::default(),
@@ -98,12 +114,26 @@ impl Hub {
         self.calls.is_empty()
     }
 
+    /// Whether ending the connection would lose something. A process's tasks end with it, as a session's do.
+    pub(crate) fn is_in_use(&self) -> bool {
+        !self.members.is_empty() || (!self.is_process && !self.tasks.is_empty())
+    }
+
+    pub(crate) fn take_suspicion(&mut self) -> bool {
+        std::mem::take(&mut self.suspects_hang)
+    }
+
     /// `member` must have joined. In deliveries, it is the client.
     pub(crate) fn submit(&mut self, io: &mut Io, member: MemberId, ticket: Ticket, message: Message) {
         match message.kind() {
             Kind::Request => self.handle_request(io, member, ticket, message),
             Kind::Response => self.handle_reply(io, member, message),
-            Kind::Notification => self.handle_member_notification(io, member, message),
+            Kind::Notification if message.method() == Method::Cancelled => {
+                if !self.cancel(io, member, message) {
+                    return;
+                }
+            }
+            Kind::Notification => return self.handle_member_notification(member, message),
         }
         self.reconsider(io);
     }
@@ -114,16 +144,24 @@ impl Hub {
                 if let Some(call) = origin.as_ref().and_then(|origin| self.calls.get_mut(origin)) {
                     call.heard = io.now;
                 }
+                if !message.method().is_change() {
+                    self.release_broadcasts(io);
+                }
+                let changes_nothing = message.kind() == Kind::Notification && message.method() != Method::Cancelled;
                 match message.kind() {
                     Kind::Response => self.handle_answer(io, message),
                     Kind::Request => self.handle_question(io, message, origin),
                     Kind::Notification => self.handle_notification(io, message, origin),
+                }
+                if changes_nothing {
+                    return;
                 }
             }
             Report::Traffic(Traffic::Heard(key)) => {
                 if let Some(call) = self.calls.get_mut(&key) {
                     call.heard = io.now;
                 }
+                return;
             }
             Report::Traffic(Traffic::Bounced(request)) => self.requeue(io, request),
             Report::Ready(server) => {
@@ -137,7 +175,8 @@ impl Hub {
                 self.withdraw_questions();
                 if let Some(fault) = fault {
                     self.fail_calls(io, &fault, |call| !call.is_waiting());
-                    (self.callers, self.tasks) = (Callers::Nobody, Tasks::default());
+                    self.callers = Callers::Nobody;
+                    self.tasks.forget_members();
                 }
             }
             Report::Failed(fault) => self.fail_calls(io, &fault, Call::is_waiting),
@@ -147,6 +186,8 @@ impl Hub {
 
     pub(crate) fn handle_timeout(&mut self, io: &mut Io) {
         if self.alarm.rings(io) {
+            self.may_assign = true;
+            self.release_broadcasts(io);
             self.expire_calls(io);
             self.expire_questions(io);
             self.remake_lost_settings(io);
@@ -170,19 +211,19 @@ impl Hub {
         self.outgoing.pop_front()
     }
 
-    fn handle_request(&mut self, io: &mut Io, member: MemberId, ticket: Ticket, request: Message) {
+    fn handle_request(&mut self, io: &mut Io, member: MemberId, ticket: Ticket, mut request: Message) {
         let Some(id) = request.id() else { return };
         let is_modern = mcp::is_modern(&request);
+        let holder = self.task_holder(io, member, is_modern);
         let answer = match request.method() {
+            _ if holder.is_some_and(|holder| !self.tasks.admit(holder, &mut request)) => {
+                Some(Message::error(&id, &Fault::new(code::INVALID_PARAMS, "task not found")))
+            }
             _ if is_modern => None,
             Method::Initialize => self.welcome(io, member, &id, &request),
             Method::SetLevel => self.set_level(io, member, &id, &request),
             Method::Subscribe => self.subscribe(io, member, &id, &request),
             Method::Unsubscribe => self.unsubscribe(member, &id, &request),
-            Method::GetTask | Method::TaskResult | Method::CancelTask if self.exclusive != Some(member) => {
-                (!self.tasks.is_owned_by(member, &request))
-                    .then(|| Message::error(&id, &Fault::new(code::INVALID_PARAMS, "task not found")))
-            }
             _ => None,
         };
         match answer {
@@ -191,13 +232,20 @@ impl Hub {
         }
     }
 
-    fn handle_member_notification(&mut self, io: &mut Io, member: MemberId, notification: Message) {
+    /// None where the server's tasks are all the member's, or cannot be kept track of.
+    fn task_holder(&self, io: &Io, member: MemberId, is_modern: bool) -> Option<Holder> {
+        if self.exclusive == Some(member) || (is_modern && io.config.is_replica) {
+            return None;
+        }
+        Some(if is_modern { Holder::Credential(self.members.get(&member)?.credential) } else { Holder::Member(member) })
+    }
+
+    fn handle_member_notification(&mut self, member: MemberId, notification: Message) {
         let is_for_server = match notification.method() {
-            Method::Cancelled => return self.cancel(io, member, notification),
             Method::Initialized => true,
             _ if self.exclusive == Some(member) => true,
             Method::Progress => self.is_progress_of_question(member, &notification),
-            Method::RootsChanged => self.owner != Owner::Shared,
+            Method::RootsChanged => !self.owner.is_shared(),
             Method::TaskStatus => false,
             _ => true,
         };
@@ -208,8 +256,8 @@ impl Hub {
 
     /// After any change: questions may have found their owner, and calls their turn.
     fn reconsider(&mut self, io: &mut Io) {
-        if !self.questions.is_empty() {
-            self.assign_questions(io);
+        if std::mem::take(&mut self.may_assign) && !self.questions.is_empty() {
+            self.assign_questions(io, 0);
         }
         if !self.waiting.is_empty() {
             self.release_calls(io);

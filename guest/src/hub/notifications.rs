@@ -5,7 +5,7 @@ use super::{Hub, Logs, MemberId};
 use crate::config::Era;
 use crate::io::{Io, log};
 use crate::upstream::{Content, Delivery, Ticket};
-use crate::wire::{Key, Message, Method, excerpt, mcp};
+use crate::wire::{Id, Key, Message, Method, excerpt, mcp};
 
 /// Who has called this run of the server. If only one party has, all that it says is theirs.
 pub(super) enum Callers {
@@ -56,15 +56,7 @@ impl Hub {
         match notification.method() {
             Method::Progress => self.pass_progress(io, notification, origin),
             Method::Cancelled => self.handle_withdrawal(io, notification, origin),
-            Method::ToolsChanged | Method::PromptsChanged | Method::ResourcesChanged => {
-                let listeners = self.members.iter().filter(|(_, member)| member.hears_changes);
-                self.broadcast(listeners.map(|(id, _)| *id).collect(), &notification, origin);
-            }
-            Method::ResourceUpdated => {
-                let mut subscribers = self.settings.subscribers(&notification.subject().unwrap_or_default());
-                subscribers.extend(self.exclusive.filter(|member| !subscribers.contains(member)));
-                self.broadcast(subscribers, &notification, origin);
-            }
+            method if method.is_change() => self.broadcast(io, notification, origin),
             _ => self.pass_to_owner(io, notification, origin),
         }
     }
@@ -92,7 +84,7 @@ impl Hub {
             return self.pass_to_owner(io, notification, origin);
         }
         let is_listen = self.calls.get(&key).is_some_and(|call| call.method == Method::Listen);
-        if let Some(notification) = self.withdraw_question(io, &key, notification).filter(|_| is_listen) {
+        if let Some(notification) = self.withdraw_question(io, notification).filter(|_| is_listen) {
             self.end_listen(&key, notification);
         }
     }
@@ -139,10 +131,8 @@ impl Hub {
         origin: Option<Key>,
     ) {
         let has_token = |call: &Call| call.progress_token.as_ref().is_some_and(|own| own.key() == *token);
-        let call = match origin {
-            Some(origin) => self.calls.get_mut(&origin).filter(|call| has_token(call)),
-            None => self.calls.values_mut().filter(|call| has_token(call)).max_by_key(|call| call.is_running()),
-        };
+        let key = origin.or_else(|| self.call_with_token(&progress, token));
+        let call = key.and_then(|key| self.calls.get_mut(&key)).filter(|call| has_token(call));
         let Some(call) = call else { return self.deliver(member, None, progress) };
         call.heard = io.now;
         if let Some((caller, own_token)) = call.audience().zip(call.progress_token.as_ref()) {
@@ -151,12 +141,12 @@ impl Hub {
         }
     }
 
-    fn broadcast(&mut self, members: Vec<MemberId>, notification: &Message, origin: Option<Key>) {
-        let cause = origin.and_then(|origin| self.calls.get(&origin)?.audience());
-        for member in members {
-            let ticket = cause.filter(|cause| cause.member == member).map(|cause| cause.ticket);
-            self.deliver(member, ticket, notification.clone());
-        }
+    /// A server may have rounded the token, so an exact match only comes first.
+    fn call_with_token(&self, progress: &Message, token: &Key) -> Option<Key> {
+        let exact = progress.get(mcp::REPORTED_PROGRESS).and_then(Id::of);
+        let keys = self.own_tokens.range((token.clone(), Key::LEAST)..).take_while(|(other, _)| other == token);
+        let rank = |key: &&Key| self.calls.get(key).map(|call| (call.is_running(), call.progress_token == exact));
+        keys.map(|(_, key)| key).max_by_key(rank).cloned()
     }
 
     fn pass_to_owner(&mut self, io: &mut Io, notification: Message, origin: Option<Key>) {

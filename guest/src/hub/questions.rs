@@ -3,9 +3,13 @@
 //! A process does not say which call a question belongs to. The suspects are the calls that were
 //! open when it arrived. It waits until those that are left are all of one party, or fails.
 
+use std::collections::BTreeSet;
+
 use super::notifications::{Ownership, sole_owner};
+use super::tasks::Holder;
 use super::{Hub, MemberId, Role};
 use crate::config::FrontKind;
+use crate::heap;
 use crate::io::{Instant, Io, log};
 use crate::upstream::{Owner, Ticket};
 use crate::wire::{Id, Key, Message, Method, mcp};
@@ -14,7 +18,7 @@ pub(super) struct Question {
     /// As the server wrote it.
     id: Id,
     /// The calls that may be waiting for its answer.
-    suspects: Vec<Key>,
+    pub(super) suspects: Vec<Key>,
     since: Instant,
     state: State,
 }
@@ -25,10 +29,6 @@ enum State {
 }
 
 impl Question {
-    pub(super) fn may_block(&self, call: &Key) -> bool {
-        self.suspects.contains(call)
-    }
-
     fn is_with(&self, wanted: MemberId) -> bool {
         matches!(self.state, State::Asked { member, .. } if member == wanted)
     }
@@ -46,6 +46,9 @@ impl Hub {
         }
         if self.questions.len() >= io.config.max_in_flight.saturating_add(io.config.max_parked) {
             return self.refuse(&id, "too many questions are waiting for an answer (--max-in-flight)".to_owned());
+        }
+        if !heap::is_half_free(request.len()) {
+            return self.refuse(&id, "the bridge has no memory free for another question (--max-memory)".to_owned());
         }
         let task_owner = self.tasks.owner_of(&request).filter(|_| self.exclusive.is_none());
         let suspects = match origin.filter(|origin| self.calls.contains_key(origin)) {
@@ -67,6 +70,7 @@ impl Hub {
         let since = io.now;
         self.alarm.after(io, io.config.question_timeout);
         self.questions.push(Question { id, suspects, since, state: State::Unassigned(request) });
+        self.assign_questions(io, self.questions.len() - 1);
     }
 
     /// A member's answer to a question. Only the member that was asked can give it.
@@ -92,8 +96,8 @@ impl Hub {
         })
     }
 
-    pub(super) fn assign_questions(&mut self, io: &mut Io) {
-        let mut index = 0;
+    /// Looks at those from `index` on.
+    pub(super) fn assign_questions(&mut self, io: &mut Io, mut index: usize) {
         let mut dormant = None;
         while let Some(question) = self.questions.get(index) {
             index += 1;
@@ -130,7 +134,7 @@ impl Hub {
 
     /// Calls whose stand-in has held a question for long. A modern client does not say when it gives
     /// a call up, so these count as cancelled ones do: as suspects for a bounded time.
-    pub(super) fn dormant_calls(&mut self, io: &mut Io) -> Vec<Key> {
+    pub(super) fn dormant_calls(&mut self, io: &mut Io) -> BTreeSet<Key> {
         let parked =
             self.questions.iter().filter(|question| matches!(question.state, State::Asked { role: Role::StandIn, .. }));
         let grace = io.config.cancel_grace;
@@ -165,8 +169,9 @@ impl Hub {
     }
 
     /// Gives the notification back if it is about no question.
-    pub(super) fn withdraw_question(&mut self, io: &Io, key: &Key, notification: Message) -> Option<Message> {
-        let Some(index) = self.questions.iter().position(|question| question.id.key() == *key) else {
+    pub(super) fn withdraw_question(&mut self, io: &Io, notification: Message) -> Option<Message> {
+        let key = notification.cancelled_exactly()?;
+        let Some(index) = self.questions.iter().position(|question| question.id.exact_key() == key) else {
             return Some(notification);
         };
         let question = self.close_question(io, index);
@@ -209,13 +214,15 @@ impl Hub {
             return self.deliver(member, ticket, request);
         }
         // A server that was restarted counts from the start again, and a late answer must not fit.
-        let keeps_id = role == Role::Exclusive && !self.settings.was_restored && !id.key().could_be_ours();
+        let key = id.key();
+        let is_ambiguous = id.exact_key() != key && self.questions.iter().any(|other| other.is_shown_as(&key));
+        let keeps_id = role == Role::Exclusive && !self.settings.was_restored && !key.could_be_ours() && !is_ambiguous;
         let shown_id = if keeps_id { id.clone() } else { io.new_id(self.owner) };
         if may_vanish(io, role) {
             self.alarm.after(io, io.config.park_timeout);
         }
         if role == Role::Sharing {
-            self.tasks.note_elicitation(io, member, request.get(&["params"]));
+            self.tasks.note_elicitation(io, Holder::Member(member), request.get(&["params"]));
         }
         let progress_token = request.key(mcp::ASKED_PROGRESS);
         self.deliver(member, ticket, request.with_id(&shown_id));
@@ -225,7 +232,7 @@ impl Hub {
 
     /// A question outside any call, with nobody to put it to.
     fn refuse_stray(&mut self, id: &Id, request: &Message) {
-        if request.method() == Method::ListRoots && self.owner == Owner::Shared {
+        if request.method() == Method::ListRoots && self.owner.is_shared() {
             return self.send(Message::result(id, r#"{"roots":[]}"#));
         }
         self.settings.owes_roots |= request.method() == Method::ListRoots;
@@ -235,6 +242,7 @@ impl Hub {
 
     fn close_question(&mut self, io: &Io, index: usize) -> Question {
         let question = self.questions.remove(index);
+        self.may_assign = true;
         for key in &question.suspects {
             if let Some(call) = self.calls.get_mut(key) {
                 call.heard = io.now;

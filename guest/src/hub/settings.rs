@@ -6,17 +6,19 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::calls::Call;
+use super::members::Member;
 use super::{Hub, Logs, MemberId, Role};
 use crate::io::{Alarm, Instant, Io};
 use crate::json::{self, quote};
-use crate::wire::mcp::Severity;
+use crate::wire::mcp::{MAX_URI, Severity};
 use crate::wire::{Fault, Id, Message, Method, code};
 
 /// Calls wait this long at most for the server to confirm a setting that they rely on.
 const CONFIRMATION: Duration = Duration::from_secs(1);
 /// Settings that were lost on their way to the server are made again after this long.
 const REMAKE_AFTER: Duration = Duration::from_secs(5);
-const MAX_URI: usize = 8 * 1024;
+/// What a subscription costs besides its URI.
+const OVERHEAD: usize = 192;
 
 #[derive(Default)]
 pub(super) struct Settings {
@@ -58,6 +60,14 @@ impl Settings {
     }
 }
 
+impl Member {
+    fn unsubscribe(&mut self, uri: &str) {
+        if self.subscriptions.remove(uri) {
+            self.charge.set(self.charge.bytes() - uri.len() - OVERHEAD);
+        }
+    }
+}
+
 // Each of these returns an answer, or none if the request should go to the server.
 impl Hub {
     pub(super) fn set_level(&mut self, io: &mut Io, member: MemberId, id: &Id, request: &Message) -> Option<Message> {
@@ -82,7 +92,11 @@ impl Hub {
         } else if uri.len() > MAX_URI {
             Fault::new(code::INVALID_PARAMS, format!("a subscription's URI may have {MAX_URI} bytes"))
         } else if subscriber.subscriptions.len() >= io.config.max_subscriptions {
-            Fault::new(code::OVERLOADED, "too many subscriptions (--max-subscriptions)")
+            Fault::too_many("subscriptions", io.config.max_subscriptions, "--max-subscriptions")
+        } else if !subscriber.subscriptions.contains(&uri)
+            && let Err(fault) = subscriber.reserve(io, uri.len() + OVERHEAD)
+        {
+            fault
         } else {
             subscriber.subscriptions.insert(uri.clone());
             let topic = self.settings.topics.entry(uri).or_default();
@@ -94,7 +108,7 @@ impl Hub {
 
     pub(super) fn unsubscribe(&mut self, member: MemberId, id: &Id, request: &Message) -> Option<Message> {
         let uri = request.subject()?;
-        self.members.get_mut(&member)?.subscriptions.remove(&*uri);
+        self.members.get_mut(&member)?.unsubscribe(&uri);
         (!self.settings.remove(member, &uri)).then(|| Message::result(id, "{}"))
     }
 }
@@ -161,7 +175,7 @@ impl Hub {
                 } else if !self.has_other_claim(caller.member, uri)
                     && let Some(member) = self.members.get_mut(&caller.member)
                 {
-                    member.subscriptions.remove(uri);
+                    member.unsubscribe(uri);
                     self.settings.remove(caller.member, uri);
                 }
             }
@@ -172,12 +186,8 @@ impl Hub {
     /// Whether another of the member's requests to subscribe has succeeded, or still may.
     fn has_other_claim(&self, member: MemberId, uri: &str) -> bool {
         let is_confirmed = self.settings.topics.get(uri).is_some_and(|topic| topic.is_confirmed);
-        let is_repeat = |call: &Call| {
-            call.method == Method::Subscribe
-                && call.subject.as_deref() == Some(uri)
-                && call.audience().is_some_and(|caller| caller.member == member)
-        };
-        (is_confirmed && self.exclusive == Some(member)) || self.calls.values().any(is_repeat)
+        let is_repeat = |call: &Call| call.method == Method::Subscribe && call.subject.as_deref() == Some(uri);
+        (is_confirmed && self.exclusive == Some(member)) || self.calls_of(member).any(|key| is_repeat(&self.calls[key]))
     }
 
     fn apply(&mut self, io: &mut Io, method: Method, name: &str, value: String) {

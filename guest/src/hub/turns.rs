@@ -7,7 +7,7 @@ use super::Hub;
 use super::calls::Call;
 use crate::config::Era;
 use crate::io::{Instant, Io};
-use crate::upstream::{ClientId, Owner};
+use crate::upstream::ClientId;
 use crate::wire::{Fault, Key, Message, Method, code, mcp};
 
 /// A tool that has never run may turn out to ask. For this long, its first call has the turn among
@@ -70,7 +70,7 @@ fn name(call: &Call) -> Option<&str> {
 impl Hub {
     /// Whether a waiting call may be sent now.
     pub(super) fn take_turn(&mut self, io: &mut Io, key: &Key, floor: &mut Option<Floor>) -> Result<bool, Fault> {
-        if !self.is_process || self.owner != Owner::Shared || self.era() == Era::Modern {
+        if !self.is_process || !self.owner.is_shared() || self.era() == Era::Modern {
             return Ok(true);
         }
         let call = &self.calls[key];

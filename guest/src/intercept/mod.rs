@@ -39,7 +39,7 @@ pub(crate) enum Setting {
     Mocks { grant: u32 },
     Block,
     Replay { grant: u32 },
-    Policy,
+    Policy { is_last: bool },
     Pins { grant: u32 },
     Plugin { grant: u32, name: String },
 }
@@ -108,7 +108,7 @@ impl Chain {
                 Setting::Block => Box::new(block::Block),
                 Setting::Replay { grant } => Box::new(replay::Replay::new(io, owner, grant)),
                 Setting::Pins { grant } => Box::new(policy::Pins::new(owner, grant)),
-                Setting::Policy => Box::new(policy::Policy),
+                Setting::Policy { is_last } => Box::new(policy::Policy::new(&config.tool_rules, is_last)),
                 Setting::Plugin { grant, ref name } => Box::new(plugin::Plugin::new(owner, grant, name)),
             }
         });

@@ -1,6 +1,9 @@
 //! The core's whole view of the outside: the time, the actions of this step, and its randomness.
 
 mod alarm;
+mod exchange_log;
+mod meter;
+mod start_log;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -9,10 +12,15 @@ use std::time::Duration;
 
 pub(crate) use alarm::Alarm;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+pub(crate) use exchange_log::ExchangeLog;
+use mcp_bridge_common::Throttle;
+pub(crate) use meter::{Charge, Meter};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
+use start_log::StartLog;
 
 use crate::config::{Config, FrontKind};
+use crate::json;
 use crate::machine::{Action, Chunk, Level, LogLine, Opening, Outcome};
 pub(crate) use crate::machine::{Channel, Headers};
 use crate::upstream::Owner;
@@ -38,6 +46,13 @@ pub(crate) struct Io {
     pub(crate) restarts: u64,
     /// Open calls that were dropped on purpose. A pipe does not wait for their answers.
     pub(crate) dropped_calls: usize,
+    /// What is kept for clients that are not reading.
+    pub(crate) undelivered: Meter,
+    /// What clients have declared and subscribed to.
+    pub(crate) client_state: Meter,
+    pub(crate) start_log: StartLog,
+    refusals: Throttle,
+    status_channel: Option<Channel>,
     actions: Vec<Action>,
     /// Rings when a report of bad health lapses.
     recovery: Alarm,
@@ -59,6 +74,11 @@ impl Io {
             must_stop: false,
             restarts: 0,
             dropped_calls: 0,
+            undelivered: Meter::default(),
+            client_state: Meter::default(),
+            start_log: StartLog::default(),
+            refusals: Throttle::new(),
+            status_channel: None,
             actions: Vec::new(),
             recovery: Alarm::default(),
             deadline: None,
@@ -90,6 +110,33 @@ impl Io {
         }
         self.recovery = recovery;
         self.act(Action::Health(is_healthy));
+    }
+
+    /// Tells the host how the server is, if it has asked. docs/cores.md lists the states.
+    pub(crate) fn report_state(&mut self, state: &str, cause: Option<&str>) {
+        let Some(grant) = self.config.status_grant else { return };
+        let channel = self.status_channel.unwrap_or_else(|| {
+            let channel = self.serial() * 2 + 1;
+            self.act(Action::Open(Opening { channel, grant }));
+            *self.status_channel.insert(channel)
+        });
+        let fields = [("state", Some(state)), ("cause", cause)].into_iter();
+        let line = json::object(fields.filter_map(|(name, text)| Some((name, json::quote(text?)))));
+        self.write(channel, format!("{line}\n").into_bytes());
+    }
+
+    pub(crate) fn exit(&mut self) {
+        self.status_channel.take().into_iter().for_each(|channel| self.close(channel));
+        self.act(Action::Exit(self.exit_code));
+    }
+
+    /// Runs `work`, and returns the earliest alarm that it set.
+    pub(crate) fn deadline_of(&mut self, work: impl FnOnce(&mut Self)) -> Option<Instant> {
+        let others = self.deadline.take();
+        work(self);
+        let own = self.deadline;
+        self.deadline = own.into_iter().chain(others).min();
+        own
     }
 
     pub(crate) fn take_outcome(&mut self) -> Outcome {
@@ -187,7 +234,7 @@ impl Io {
 
     /// An id for a request of ours on `owner`'s wire.
     pub(crate) fn new_id(&mut self, owner: Owner) -> Id {
-        if owner == Owner::Shared { Id::number(self.serial()) } else { Id::labelled(self.serial()) }
+        if owner.is_shared() { Id::number(self.serial()) } else { Id::labelled(self.serial()) }
     }
 
     pub(crate) fn random_u64(&mut self) -> u64 {
@@ -213,9 +260,29 @@ impl Io {
     }
 
     pub(crate) fn log(&mut self, level: Level, text: std::fmt::Arguments) {
-        if self.config.log_level.is_some_and(|wanted| level <= wanted) {
+        if self.logs(level) {
             self.act(Action::Log(LogLine { level, text: text.to_string() }));
         }
+    }
+
+    pub(crate) fn logs(&self, level: Level) -> bool {
+        self.config.log_level.is_some_and(|wanted| level <= wanted)
+    }
+
+    /// A warning that a peer can cause as often as it likes.
+    pub(crate) fn log_refusal(&mut self, what: &str, reason: &str) {
+        let line = || format!("{what}: {}", &reason[..reason.floor_char_boundary(1024)]);
+        if self.logs(Level::Warn)
+            && let Some(line) = self.refusals.admit(self.now, reason, line)
+        {
+            self.log(Level::Warn, format_args!("{line}"));
+        }
+    }
+
+    /// What a server says as it starts, unless a start that failed has said it. Times and process ids may differ.
+    pub(crate) fn log_of_start(&mut self, level: Level, text: &str) {
+        let is_news = self.start_log.is_news(self.now, text.chars().filter(|letter| !letter.is_ascii_digit()));
+        self.log(if is_news { level } else { Level::Debug }, format_args!("{text}"));
     }
 }
 

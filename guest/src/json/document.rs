@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
-use super::scan::{INDEXED_DEPTH, Member, SyntaxError, scan};
+use super::index::{INDEXED_DEPTH, Index, Member};
+use super::scan::{SyntaxError, scan};
 use super::{Json, quote};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     text: String,
-    members: Vec<Member>,
+    index: Index,
 }
 
 impl Document {
@@ -32,14 +33,14 @@ impl Document {
         // SAFETY: checked above, with SIMD, and since then only ASCII has replaced ASCII.
         #[allow(unsafe_code)]
         let text = unsafe { String::from_utf8_unchecked(bytes) };
-        Ok(Self { text, members: scanned.members })
+        Ok(Self { text, index: scanned.index })
     }
 
     /// `text` must be JSON on one line: a checked value, or something that we built.
     pub(crate) fn trusted(text: impl Into<String>) -> Self {
         let text = text.into();
-        let members = scan(text.as_bytes(), usize::MAX).expect("we build valid JSON").members;
-        Self { text, members }
+        let index = scan(text.as_bytes(), usize::MAX).expect("we build valid JSON").index;
+        Self { text, index }
     }
 
     pub(crate) fn object_or_empty(value: Option<Json>) -> Self {
@@ -62,19 +63,22 @@ impl Document {
         let (indexed, deeper) = path.split_at(path.len().min(INDEXED_DEPTH));
         let mut span = 0..self.text.len();
         for (depth, key) in indexed.iter().enumerate() {
-            span = self.indexed(depth + 1, span).rfind(|member| self.json(&member.key).is(key))?.value.clone();
+            span = if self.index.covers(key) {
+                self.indexed(depth + 1, span).rfind(|member| self.json(&member.key).is(key))?.value.clone()
+            } else {
+                self.span(self.json(&span).get(key)?)
+            };
         }
         self.json(&span).at(deeper)
     }
 
     /// The keys and values of the object at `path`.
-    pub(crate) fn members(&self, path: &[&str]) -> Vec<(Json<'_>, Json<'_>)> {
-        let Some(object) = self.get(path) else { return Vec::new() };
-        if path.len() >= INDEXED_DEPTH {
-            return object.members().collect();
-        }
-        let members = self.indexed(path.len() + 1, self.span(object));
-        members.map(|member| (self.json(&member.key), self.json(&member.value))).collect()
+    pub(crate) fn members<'a>(&'a self, path: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + use<'a> {
+        let (object, is_indexed) = (self.get(path), path.len() < INDEXED_DEPTH && self.index.is_complete());
+        let indexed = object.filter(|_| is_indexed).map(|object| self.indexed(path.len() + 1, self.span(object)));
+        let walked = object.filter(|_| !is_indexed).map(Json::members);
+        let indexed = indexed.into_iter().flatten().map(|member| (self.json(&member.key), self.json(&member.value)));
+        indexed.chain(walked.into_iter().flatten())
     }
 
     /// Replaces or adds the value at `path`, and the objects above it if they are missing.
@@ -92,7 +96,7 @@ impl Document {
             if path.len() <= INDEXED_DEPTH {
                 let key = at + comma.len()..at + comma.len() + key.len();
                 let value = key.end + 1..key.end + 1 + value.len();
-                self.members.push(Member { depth: path.len(), key, value });
+                self.index.members.push(Member { depth: path.len(), key, value });
             }
         }
         if path.len() < INDEXED_DEPTH && value.starts_with('{') {
@@ -102,37 +106,49 @@ impl Document {
 
     /// Removes the members of the object at `path` whose keys are `unwanted`.
     pub(crate) fn remove(&mut self, path: &[&str], unwanted: &[&str]) {
-        let members = self.members(path);
-        let is_unwanted = |key: Json| unwanted.iter().any(|name| key.is(name));
+        let is_there = |name: &&str| self.get(&[path, &[name]].concat()).is_some();
+        if !self.index.is_complete() && !unwanted.iter().any(is_there) {
+            return;
+        }
+        let cuts = self.cuts(path, unwanted);
+        if cuts.len() <= unwanted.len() {
+            return cuts.into_iter().rev().for_each(|cut| self.splice(cut, ""));
+        }
+        // Only repeated keys need more cuts, and cutting them one by one would take quadratic time.
+        let (mut kept, mut from) = (String::with_capacity(self.text.len()), 0);
+        for cut in cuts {
+            kept += &self.text[std::mem::replace(&mut from, cut.end)..cut.start];
+        }
+        *self = Self::trusted(kept + &self.text[from..]);
+    }
+
+    fn cuts(&self, path: &[&str], unwanted: &[&str]) -> Vec<Range<usize>> {
+        let mut members = self.members(path).peekable();
         let mut cuts: Vec<Range<usize>> = Vec::new();
-        let mut keeps_any = false;
-        for (index, &(key, value)) in members.iter().enumerate() {
-            if !is_unwanted(key) {
+        let (mut keeps_any, mut previous_end) = (false, 0);
+        while let Some((key, value)) = members.next() {
+            let (start, end) = (self.span(key).start, self.span(value).end);
+            let after_previous = std::mem::replace(&mut previous_end, end);
+            if !unwanted.iter().any(|name| key.is(name)) {
                 keeps_any = true;
                 continue;
             }
             // Each takes one comma with it: the one before, or else the one after.
-            let cut = match members.get(index + 1) {
-                _ if keeps_any => self.span(members[index - 1].1).end..self.span(value).end,
-                Some(&(next, _)) => self.span(key).start..self.span(next).start,
-                None => self.span(key).start..self.span(value).end,
+            let cut = match members.peek() {
+                _ if keeps_any => after_previous..end,
+                Some(&(next, _)) => start..self.span(next).start,
+                None => start..end,
             };
             match cuts.last_mut() {
                 Some(last) if last.end == cut.start => last.end = cut.end,
                 _ => cuts.push(cut),
             }
         }
-        if cuts.len() <= unwanted.len() {
-            return cuts.into_iter().rev().for_each(|cut| self.splice(cut, ""));
-        }
-        // Only repeated keys need more cuts, and cutting them one by one would take quadratic time.
-        let kept = members.iter().filter(|(key, _)| !is_unwanted(*key));
-        let kept: Vec<String> = kept.map(|(key, value)| [key.text(), value.text()].join(":")).collect();
-        self.set(path, &format!("{{{}}}", kept.join(",")));
+        cuts
     }
 
     fn indexed(&self, depth: usize, within: Range<usize>) -> impl DoubleEndedIterator<Item = &Member> {
-        self.members.iter().filter(move |member| member.depth == depth && within.contains(&member.key.start))
+        self.index.members.iter().filter(move |member| member.depth == depth && within.contains(&member.key.start))
     }
 
     fn json(&self, span: &Range<usize>) -> Json<'_> {
@@ -152,8 +168,8 @@ impl Document {
         }
         self.text.replace_range(old.clone(), new);
         let moved = |at: usize| at + new.len() - old.len();
-        self.members.retain(|member| !old.contains(&member.key.start));
-        for Member { key, value, .. } in &mut self.members {
+        self.index.members.retain(|member| !old.contains(&member.key.start));
+        for Member { key, value, .. } in &mut self.index.members {
             if key.start >= old.end {
                 *key = moved(key.start)..moved(key.end);
                 *value = moved(value.start)..moved(value.end);

@@ -1,6 +1,7 @@
 //! JSON that is read and edited where it lies, so that every byte we do not change survives.
 
 mod document;
+mod index;
 mod scan;
 #[cfg(test)]
 pub(crate) mod tests;

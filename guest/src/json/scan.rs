@@ -3,19 +3,10 @@
 use std::fmt;
 use std::ops::Range;
 
-/// Members are indexed to this depth: the envelope, and what `params` or `result` holds.
-pub(super) const INDEXED_DEPTH: usize = 2;
-
-#[derive(Clone, Debug)]
-pub(super) struct Member {
-    pub(super) depth: usize,
-    /// With its quotes.
-    pub(super) key: Range<usize>,
-    pub(super) value: Range<usize>,
-}
+use super::index::{INDEXED_DEPTH, Index, Member};
 
 pub(super) struct Scanned {
-    pub(super) members: Vec<Member>,
+    pub(super) index: Index,
     pub(super) has_line_breaks: bool,
 }
 
@@ -40,7 +31,7 @@ impl fmt::Display for SyntaxError {
 
 pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<Scanned, SyntaxError> {
     let mut cursor = Cursor { bytes, at: 0, has_line_breaks: false };
-    let mut members: Vec<Member> = Vec::with_capacity(8);
+    let mut index = Index::new();
     let mut closers: Vec<u8> = Vec::new();
     // The member whose value is being read, at each indexed depth.
     let mut unfinished = [None; INDEXED_DEPTH + 1];
@@ -48,10 +39,10 @@ pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<Scanned, SyntaxErro
         let depth = closers.len();
         if closers.last() == Some(&b'}') {
             let key = cursor.key()?;
-            if depth <= INDEXED_DEPTH && closers[0] == b'}' {
+            if depth <= INDEXED_DEPTH && closers[0] == b'}' && index.admits(&bytes[key.clone()]) {
                 cursor.token()?;
-                unfinished[depth] = Some(members.len());
-                members.push(Member { depth, key, value: cursor.at..cursor.at });
+                unfinished[depth] = Some(index.members.len());
+                index.members.push(Member { depth, key, value: cursor.at..cursor.at });
             }
         }
         match cursor.token()? {
@@ -75,13 +66,13 @@ pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<Scanned, SyntaxErro
         }
         // A value has ended, and with it perhaps those around it.
         loop {
-            if let Some(index) = unfinished.get_mut(closers.len()).and_then(Option::take) {
-                members[index].value.end = cursor.at;
+            if let Some(place) = unfinished.get_mut(closers.len()).and_then(Option::take) {
+                index.members[place].value.end = cursor.at;
             }
             let Some(&closer) = closers.last() else {
                 return match cursor.token() {
                     Ok(_) => Err(cursor.error()),
-                    Err(_) => Ok(Scanned { members, has_line_breaks: cursor.has_line_breaks }),
+                    Err(_) => Ok(Scanned { index, has_line_breaks: cursor.has_line_breaks }),
                 };
             };
             let token = cursor.token()?;

@@ -32,6 +32,16 @@ pub(crate) fn json_text() -> impl Strategy<Value = String> {
     })
 }
 
+/// An object with so many keys that its index has gaps.
+fn wide_text() -> impl Strategy<Value = String> {
+    let keys = select(vec![r#""a""#, r#""\u0061""#, r#""b""#, r#""é\"""#, r#""c""#]);
+    (60..70, prop::collection::vec((keys, json_text()), 0..12)).prop_map(|(count, members)| {
+        let filler = (0..count).map(|number| format!(r#""k{number}":0"#));
+        let members = members.iter().map(|(key, value)| format!("{key}:{value}"));
+        format!("{{{}}}", Vec::from_iter(filler.chain(members)).join(","))
+    })
+}
+
 fn path() -> impl Strategy<Value = Vec<&'static str>> {
     prop::collection::vec(select(KEYS.to_vec()), 0..4)
 }
@@ -59,7 +69,7 @@ fn remove(model: &mut Value, path: &[&str], unwanted: &[&str]) {
 fn assert_agrees(document: &Document, model: Option<&Value>, path: &[&str]) {
     assert_eq!(document.get(path).map(|found| value(found.text())).as_ref(), model, "at {path:?}");
     let walked: Vec<_> = document.root().at(path).into_iter().flat_map(Json::members).collect();
-    assert_eq!(document.members(path), walked, "the index is wrong at {path:?}");
+    assert_eq!(Vec::from_iter(document.members(path)), walked, "the index is wrong at {path:?}");
     if let Some(model) = model {
         KEYS.iter().for_each(|key| assert_agrees(document, model.get(key), &[path, &[key]].concat()));
     }
@@ -88,7 +98,7 @@ proptest! {
 
     #[test]
     fn edits_agree_with_a_model_and_keep_the_index_right(
-        text in json_text(),
+        text in prop_oneof![json_text(), wide_text()],
         edits in prop::collection::vec((path(), prop::option::of(json_text()), path()), 1..6),
     ) {
         let (mut document, mut model) = (Document::parse(text.clone().into(), 64).unwrap(), value(&text));

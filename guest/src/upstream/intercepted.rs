@@ -86,7 +86,7 @@ impl Link for Intercepted {
                 self.chain.reset(io);
                 self.link.handle_order(io, order);
             }
-            Order::Adopt(_) | Order::Listen => self.link.handle_order(io, order),
+            Order::Adopt(_) | Order::Listen | Order::Probe(_) => self.link.handle_order(io, order),
         }
         self.settle(io);
     }

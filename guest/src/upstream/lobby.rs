@@ -1,31 +1,35 @@
 //! Where messages wait, in order, until the server's era is known, or it has been told of more capabilities.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{Client, ClientId, Content, Delivery, Ticket};
 use crate::io::Io;
-use crate::wire::{Fault, Key, Kind, Message, code};
+use crate::wire::{Fault, Key, Message, code};
 
 #[derive(Default)]
 pub(super) struct Lobby {
-    waiting: Vec<(Client, Ticket, Message)>,
+    /// By the order of their arrival.
+    waiting: BTreeMap<u64, (Client, Ticket, Message)>,
+    requests: BTreeSet<(ClientId, Key, u64)>,
     bytes: usize,
     refusals: VecDeque<Delivery>,
 }
 
 impl Lobby {
     pub(super) fn hold(&mut self, io: &Io, client: Client, ticket: Ticket, message: Message) {
-        if let Some(key) = message.cancelled() {
-            return self.cancel(client.id, &key);
+        if let Some(key) = message.cancelled_exactly() {
+            return self.cancel(client.id, key);
         }
-        if self.bytes + message.len() > io.config.max_backlog()
+        if (self.bytes + message.len() > io.config.max_waiting() && self.bytes > 0)
             || self.waiting.len() > io.config.max_in_flight.saturating_mul(2)
         {
             let fault = Fault::new(code::OVERLOADED, "too much is waiting for the server to start (--max-in-flight)");
             return self.refuse(client, ticket, &message, &fault);
         }
+        let place = self.waiting.last_key_value().map_or(0, |(last, _)| last + 1);
         self.bytes += message.len();
-        self.waiting.push((client, ticket, message));
+        self.requests.extend(message.request_id().map(|id| (client.id, id.exact_key(), place)));
+        self.waiting.insert(place, (client, ticket, message));
     }
 
     pub(super) fn poll(&mut self) -> Option<Delivery> {
@@ -36,24 +40,19 @@ impl Lobby {
         self.waiting.len()
     }
 
-    fn cancel(&mut self, client: ClientId, key: &Key) {
-        let is_target = |(sender, _, message): &mut (Client, Ticket, Message)| {
-            sender.id == client && message.request_id().is_some_and(|id| id.key() == *key)
-        };
-        for (_, ticket, message) in self.waiting.extract_if(.., is_target) {
+    fn cancel(&mut self, client: ClientId, key: Key) {
+        for (.., place) in self.requests.extract_if((client, key.clone(), 0)..=(client, key, u64::MAX), |_| true) {
+            let Some((_, ticket, message)) = self.waiting.remove(&place) else { continue };
             self.bytes -= message.len();
-            self.refusals.extend(message.id().map(|id| Delivery {
-                client,
-                ticket: Some(ticket),
-                content: Content::Cancelled(id),
-            }));
+            let cancelled = |id| Delivery { client, ticket: Some(ticket), content: Content::Cancelled(id) };
+            self.refusals.extend(message.id().map(cancelled));
         }
     }
 
     pub(super) fn forget(&mut self, client: ClientId) {
-        let left =
-            self.waiting.extract_if(.., |(sender, _, message)| sender.id == client && message.kind() == Kind::Request);
-        self.bytes -= left.map(|(_, _, message)| message.len()).sum::<usize>();
+        for (.., place) in self.requests.extract_if((client, Key::LEAST, 0)..(client + 1, Key::LEAST, 0), |_| true) {
+            self.bytes -= self.waiting.remove(&place).map_or(0, |(.., message)| message.len());
+        }
     }
 
     pub(super) fn refuse(&mut self, client: Client, ticket: Ticket, message: &Message, fault: &Fault) {
@@ -61,8 +60,8 @@ impl Lobby {
         self.refusals.extend(refusal.map(|refusal| Delivery::message(client.id, Some(ticket), refusal)));
     }
 
-    pub(super) fn take(&mut self) -> Vec<(Client, Ticket, Message)> {
-        self.bytes = 0;
-        std::mem::take(&mut self.waiting)
+    pub(super) fn take(&mut self) -> impl Iterator<Item = (Client, Ticket, Message)> + use<> {
+        (self.bytes, self.requests) = Default::default();
+        std::mem::take(&mut self.waiting).into_values()
     }
 }

@@ -4,14 +4,17 @@
 mod handover;
 mod intercepted;
 mod lobby;
+mod request_log;
 mod stages;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use handover::{Handover, Standing};
+use request_log::RequestLog;
 use stages::Upstream;
 
-use crate::io::{Channel, Io};
+use crate::io::{Alarm, Channel, Instant, Io};
 use crate::json::Json;
 use crate::machine::Event;
 use crate::wire::{Id, Message};
@@ -25,7 +28,15 @@ pub(crate) type Ticket = u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Owner {
     Shared,
+    /// Shared by the requests that have no session, and one caller's credentials. The number is a serial.
+    Caller(u64),
     Client(ClientId),
+}
+
+impl Owner {
+    pub(crate) fn is_shared(self) -> bool {
+        !matches!(self, Self::Client(_))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -59,25 +70,40 @@ impl Delivery {
 pub(crate) struct Upstreams {
     open: BTreeMap<Owner, Box<Upstream>>,
     deliveries: VecDeque<Delivery>,
+    /// The earliest alarm of each, so that a deadline wakes its owner alone.
+    deadlines: BTreeSet<(Instant, Owner)>,
+    request_log: RequestLog,
 }
 
 impl Upstreams {
     pub(crate) fn start_shared(&mut self, io: &mut Io) {
+        io.set_health(false, None);
         self.open(io, Owner::Shared);
         self.drive(io, Owner::Shared, Upstream::start);
     }
 
     pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
+        self.request_log.note_request(io, client.id, ticket, &message);
         self.open(io, client.upstream);
         self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
     }
 
     /// Cancels the client's calls, and frees all that it held.
     pub(crate) fn leave(&mut self, io: &mut Io, client: Client) {
-        self.drive(io, client.upstream, |upstream, io| match client.upstream {
-            Owner::Shared => upstream.leave(io, client.id),
-            Owner::Client(_) => upstream.close(io),
+        self.request_log.note_departure(io, client.id);
+        self.drive(io, client.upstream, |upstream, io| match client.upstream.is_shared() {
+            true => upstream.leave(io, client.id),
+            false => upstream.close(io),
         });
+    }
+
+    /// Closes a connection that nobody is using. Returns whether nobody was.
+    pub(crate) fn close_if_unused(&mut self, io: &mut Io, owner: Owner) -> bool {
+        let is_unused = self.open.get(&owner).is_none_or(|upstream| !upstream.is_in_use());
+        if is_unused {
+            self.drive(io, owner, Upstream::close);
+        }
+        is_unused
     }
 
     /// Stops or starts reading from the server.
@@ -87,7 +113,9 @@ impl Upstreams {
     }
 
     pub(crate) fn close_all(&mut self, io: &mut Io) {
-        self.drive_all(io, Upstream::close);
+        for owner in Vec::from_iter(self.open.keys().copied()) {
+            self.drive(io, owner, Upstream::close);
+        }
     }
 
     pub(crate) fn handle_event(&mut self, io: &mut Io, channel: Channel, event: Event) {
@@ -97,11 +125,18 @@ impl Upstreams {
     }
 
     pub(crate) fn handle_timeout(&mut self, io: &mut Io) {
-        self.drive_all(io, Upstream::handle_timeout);
+        let due = self.deadlines.extract_if(..(io.now + Duration::from_nanos(1), Owner::Shared), |_| true);
+        for (_, owner) in Vec::from_iter(due) {
+            self.open.entry(owner).and_modify(|upstream| upstream.deadline = None);
+            self.drive(io, owner, Upstream::handle_timeout);
+        }
+        if let Some((next, _)) = self.deadlines.first() {
+            Alarm::default().set(io, *next);
+        }
     }
 
-    pub(crate) fn poll(&mut self) -> Option<Delivery> {
-        self.deliveries.pop_front()
+    pub(crate) fn poll(&mut self, io: &mut Io) -> Option<Delivery> {
+        self.deliveries.pop_front().inspect(|delivery| self.request_log.note_delivery(io, delivery))
     }
 
     /// Whether a sender that can wait should.
@@ -119,19 +154,20 @@ impl Upstreams {
 
     fn drive(&mut self, io: &mut Io, owner: Owner, work: impl FnOnce(&mut Upstream, &mut Io)) {
         let Some(upstream) = self.open.get_mut(&owner) else { return };
-        work(upstream, io);
-        upstream.settle(io, &mut self.deliveries);
-        if upstream.is_gone() {
-            self.open.remove(&owner);
-        }
-    }
-
-    fn drive_all(&mut self, io: &mut Io, work: fn(&mut Upstream, &mut Io)) {
-        self.open.retain(|_, upstream| {
+        let deadline = io.deadline_of(|io| {
             work(upstream, io);
             upstream.settle(io, &mut self.deliveries);
-            !upstream.is_gone()
         });
+        let is_gone = upstream.is_gone();
+        if is_gone || deadline.is_some_and(|new| upstream.deadline.is_none_or(|old| new < old)) {
+            if let Some(old) = std::mem::replace(&mut upstream.deadline, deadline) {
+                self.deadlines.remove(&(old, owner));
+            }
+            self.deadlines.extend(deadline.filter(|_| !is_gone).map(|at| (at, owner)));
+        }
+        if is_gone {
+            self.open.remove(&owner);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::era::{ModernClients, ModernServer};
 use crate::greeter::{Greeter, Report};
 use crate::hub::Hub;
 use crate::intercept::Chain;
-use crate::io::Io;
+use crate::io::{Instant, Io};
 use crate::machine::Event;
 use crate::wire::{Message, Method};
 
@@ -24,6 +24,8 @@ pub(super) struct Upstream {
     greeter: Greeter,
     link: Box<dyn Link>,
     pub(super) standing: Standing,
+    /// Its entry among the deadlines of all upstreams.
+    pub(super) deadline: Option<Instant>,
     is_closed: bool,
 }
 
@@ -38,6 +40,7 @@ impl Upstream {
             greeter: Greeter::new(config, owner),
             link: Intercepted::wrap(Chain::new(io, owner), back::link(config, owner)),
             standing: Standing::default(),
+            deadline: None,
             is_closed: false,
         }
     }
@@ -70,7 +73,7 @@ impl Upstream {
         if let Some(lease) = lease {
             self.link.handle_order(io, Order::Adopt(lease));
         }
-        self.hub.rejoin(client, profile);
+        self.hub.rejoin(io, client, profile);
         self.greeter.assume(io, server);
     }
 
@@ -100,6 +103,10 @@ impl Upstream {
 
     pub(super) fn is_congested(&self, config: &Config) -> bool {
         self.link.is_congested() || self.lobby.len() >= config.max_in_flight
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.lobby.len() > 0 || self.hub.is_in_use()
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -144,6 +151,8 @@ impl Upstream {
                     Notice::News(news) => self.standing.note(news),
                     notice => self.greeter.handle_notice(io, notice),
                 }
+            } else if self.hub.take_suspicion() {
+                self.greeter.probe(io);
             } else if !self.modern_clients.flush(io, &mut self.hub) {
                 break;
             }
@@ -164,7 +173,13 @@ impl Upstream {
                 }
                 self.hub.handle_report(io, report);
             }
-            _ => self.hub.handle_report(io, report),
+            Report::Lost(_) => {
+                self.hub.handle_report(io, report);
+                if !self.hub.is_idle() {
+                    self.greeter.hurry(io);
+                }
+            }
+            Report::Traffic(_) => self.hub.handle_report(io, report),
         }
     }
 }

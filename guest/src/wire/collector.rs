@@ -2,12 +2,17 @@
 
 use super::salvage::Salvage;
 use super::{Fault, Malformed, code};
+use crate::heap;
 
 /// A large message is gathered in parts of this size, and joined once. Wasm memory never shrinks,
 /// and one buffer that kept growing would leave behind holes of several times its size.
 const PART: usize = 256 * 1024;
 /// Room for a new id or `_meta`, so that an edit need not move the message.
 const SPARE: usize = 256;
+/// No message is shorter, and a flood of such lines must not cost the spare room of each.
+const SHORTEST_MESSAGE: usize = 24;
+/// A message this small is taken however full the memory is.
+const SMALL: usize = 4096;
 
 pub(crate) type Collected = Result<Vec<u8>, Malformed>;
 
@@ -17,22 +22,27 @@ pub(crate) struct Collector {
     full_parts: Vec<Vec<u8>>,
     last_part: Vec<u8>,
     overflow: Option<Box<Salvage>>,
+    is_out_of_memory: bool,
 }
 
 impl Collector {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, len: 0, full_parts: Vec::new(), last_part: Vec::new(), overflow: None }
+        Self { limit, len: 0, full_parts: Vec::new(), last_part: Vec::new(), overflow: None, is_out_of_memory: false }
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
-        if self.len + bytes.len() > self.limit {
+        let len = self.len + bytes.len();
+        if len > self.limit {
+            self.overflow();
+        } else if len > SMALL && !self.has_overflowed() && !heap::has_room_for_message(len) {
+            self.is_out_of_memory = true;
             self.overflow();
         }
         if let Some(salvage) = &mut self.overflow {
             return salvage.push(bytes);
         }
         if self.len == 0 {
-            self.last_part.reserve_exact(bytes.len() + SPARE);
+            self.last_part.reserve_exact(len + if len < SHORTEST_MESSAGE { 0 } else { SPARE });
         } else if self.last_part.len() + bytes.len() > self.last_part.capacity() && self.len >= PART {
             self.full_parts.push(std::mem::replace(&mut self.last_part, Vec::with_capacity(PART.max(bytes.len()))));
         }
@@ -63,7 +73,10 @@ impl Collector {
 
     pub(crate) fn take(&mut self) -> Collected {
         if let Some(salvage) = self.overflow.take() {
-            let reason = format!("the message is too large: over the limit of {} bytes (--max-message)", self.limit);
+            let reason = match std::mem::take(&mut self.is_out_of_memory) {
+                true => "the message is too large for the memory that is free (--max-memory)".into(),
+                false => format!("the message is too large: over the limit of {} bytes (--max-message)", self.limit),
+            };
             return Err(salvage.into_malformed(Fault::new(code::TOO_LARGE, reason), String::new()));
         }
         let (len, last_part) = (std::mem::take(&mut self.len), std::mem::take(&mut self.last_part));

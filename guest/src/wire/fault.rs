@@ -17,6 +17,10 @@ impl Fault {
         Self { code, message: message.into(), data: None }
     }
 
+    pub(crate) fn too_many(what: &str, limit: usize, flag: &str) -> Self {
+        Self::new(code::OVERLOADED, format!("too many {what}: the limit is {limit} ({flag})"))
+    }
+
     pub(crate) fn with_data(self, data: String) -> Self {
         Self { data: Some(data), ..self }
     }

@@ -3,7 +3,7 @@
 use crate::json::Json;
 
 /// A string or a number, exactly as its sender wrote it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Id(Box<str>);
 
 /// What is left of an id once a peer has parsed it and written it again. A JavaScript server
@@ -12,6 +12,8 @@ pub(crate) struct Id(Box<str>);
 pub(crate) enum Key {
     Number(u64),
     Text(Box<str>),
+    /// A number that has not been rounded. Only `exact_key` gives it.
+    Large(Box<str>),
 }
 
 impl Id {
@@ -38,9 +40,20 @@ impl Id {
     pub(crate) fn key(&self) -> Key {
         Key::of(Json::trusted(&self.0)).expect("an id is a string or a number")
     }
+
+    /// Tells apart all the ids that their sender does, however large they are.
+    pub(crate) fn exact_key(&self) -> Key {
+        match self.key() {
+            Key::Number(bits) if f64::from_bits(bits).abs() >= (1u64 << 53) as f64 => Key::Large(self.0.clone()),
+            key => key,
+        }
+    }
 }
 
 impl Key {
+    /// Where a range of keys begins.
+    pub(crate) const LEAST: Self = Self::Number(0);
+
     pub(crate) fn of(value: Json) -> Option<Self> {
         match value.as_str() {
             Some(text) => Some(Self::Text(text.into())),
@@ -54,6 +67,7 @@ impl Key {
         match self {
             Self::Number(bits) => Some(Self::Text((f64::from_bits(*bits) as i64).to_string().into())),
             Self::Text(text) => Some(Self::Number((text.parse::<i64>().ok()? as f64).to_bits())),
+            Self::Large(_) => None,
         }
     }
 

@@ -20,6 +20,9 @@ pub(crate) const ASKED_PROGRESS: &[&str] = &["params", "_meta", "progressToken"]
 pub(crate) const REPORTED_PROGRESS: &[&str] = &["params", "progressToken"];
 pub(crate) const NOTIFIED_SUBSCRIPTION: &[&str] = &["params", "_meta", SUBSCRIPTION_ID];
 
+/// Of a subscription.
+pub(crate) const MAX_URI: usize = 8 * 1024;
+
 pub(crate) const SESSION_HEADER: &str = "mcp-session-id";
 pub(crate) const VERSION_HEADER: &str = "mcp-protocol-version";
 
@@ -141,8 +144,8 @@ impl Severity {
 /// Passes each item of the array at `path` through `edit`, which may drop it.
 pub(crate) fn edit_items(message: &mut Message, path: &[&str], edit: impl FnMut(Json) -> Option<String>) {
     let Some(items) = message.get(path).filter(|items| items.is_array()) else { return };
-    let edited: Vec<String> = items.items().filter_map(edit).collect();
-    if !items.items().map(Json::text).eq(edited.iter().map(String::as_str)) {
-        message.set(path, &json::array(edited));
+    let edited = json::array(items.items().filter_map(edit));
+    if !items.items().eq(Json::trusted(&edited).items()) {
+        message.set(path, &edited);
     }
 }

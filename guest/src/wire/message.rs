@@ -4,7 +4,13 @@ use std::borrow::Cow;
 
 use super::salvage::Salvage;
 use super::{Collected, Fault, Id, Key, Method, code, excerpt};
+use crate::heap;
 use crate::json::{Document, Json, SyntaxError};
+
+/// Of one batch, or of one line.
+pub(crate) const MAX_ENTRIES: usize = 65_536;
+/// About what an entry and its answer take, however short it is.
+const ENTRY_COST: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -41,12 +47,23 @@ impl Frame {
     pub(crate) fn parse(collected: Collected, max_depth: usize) -> Self {
         let document = collected.and_then(|bytes| Document::parse(bytes, max_depth).map_err(Malformed::from_syntax));
         match document {
-            Ok(batch) if batch.root().items().next().is_some() => {
-                let entries = batch.root().items().map(|item| Message::classify(Document::trusted(item.text())));
-                Self { is_batch: true, entries: entries.collect() }
-            }
+            Ok(batch) if batch.root().items().next().is_some() => Self::of_batch(&batch),
             single => Self { is_batch: false, entries: vec![single.and_then(Message::classify)] },
         }
+    }
+
+    fn of_batch(batch: &Document) -> Self {
+        let count = batch.root().items().take(MAX_ENTRIES + 1).count();
+        let reason = if count > MAX_ENTRIES {
+            format!("the batch is too large: it has more than {MAX_ENTRIES} entries")
+        } else if !heap::has_room(batch.text().len() + count * ENTRY_COST) {
+            format!("the batch of {count} entries is too large for the memory that is free (--max-memory)")
+        } else {
+            let entries = batch.root().items().map(|item| Message::classify(Document::trusted(item.text())));
+            return Self { is_batch: true, entries: entries.collect() };
+        };
+        let too_large = Salvage::default().into_malformed(Fault::new(code::TOO_LARGE, reason), String::new());
+        Self { is_batch: false, entries: vec![Err(too_large)] }
     }
 }
 
@@ -173,9 +190,19 @@ impl Message {
         if self.method == Method::Cancelled { self.key(&["params", "requestId"]) } else { None }
     }
 
+    /// The same, for the side that chose the id, where no peer has rounded it.
+    pub(crate) fn cancelled_exactly(&self) -> Option<Key> {
+        Some(Id::of(self.get(&["params", "requestId"]).filter(|_| self.method == Method::Cancelled)?)?.exact_key())
+    }
+
     /// The tool, prompt, resource or task that this acts on.
     pub(crate) fn subject(&self) -> Option<Cow<'_, str>> {
         self.string(&["params", self.method.subject()?])
+    }
+
+    /// The subject, if it is short enough to keep while the call runs.
+    pub(crate) fn kept_subject(&self) -> Option<Box<str>> {
+        self.subject().filter(|subject| subject.len() <= super::mcp::MAX_URI).map(Into::into)
     }
 
     /// What went wrong, if this is an error response.
@@ -192,7 +219,7 @@ impl Message {
         self.document.get(path)
     }
 
-    pub(crate) fn members(&self, path: &[&str]) -> Vec<(Json<'_>, Json<'_>)> {
+    pub(crate) fn members<'a>(&'a self, path: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + use<'a> {
         self.document.members(path)
     }
 

@@ -69,6 +69,15 @@ impl Method {
         matches!(self, Self::ListTools | Self::ListPrompts | Self::ListResources | Self::ListTemplates)
     }
 
+    /// A notification that says only that something has changed, so that one is as good as several.
+    pub(crate) fn is_change(self) -> bool {
+        matches!(self, Self::ToolsChanged | Self::PromptsChanged | Self::ResourcesChanged | Self::ResourceUpdated)
+    }
+
+    pub(crate) fn is_about_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::TaskResult | Self::UpdateTask | Self::CancelTask)
+    }
+
     /// Read-only by definition, so that running it twice does no harm.
     pub(crate) fn is_repeatable(self) -> bool {
         self.is_list() || matches!(self, Self::Ping | Self::Discover | Self::ListTasks)

@@ -22,7 +22,7 @@ pub(crate) use http::{header, headers, media_type};
 pub(crate) use id::{Id, Key};
 pub(crate) use lines::Lines;
 pub(crate) use mcp_bridge_common::code;
-pub(crate) use message::{Frame, Kind, Malformed, Message};
+pub(crate) use message::{Frame, Kind, MAX_ENTRIES, Malformed, Message};
 pub(crate) use method::Method;
 pub(crate) use vetting::fold;
 
@@ -31,5 +31,5 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
     const LENGTH: usize = 200;
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LENGTH)]);
     let words: Vec<&str> = text.split_ascii_whitespace().collect();
-    words.join(" ") + if bytes.len() > LENGTH { "…" } else { "" }
+    words.join(" ") + if bytes.len() > LENGTH { mcp_bridge_common::redaction::ELLIPSIS } else { "" }
 }

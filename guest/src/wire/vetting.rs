@@ -4,10 +4,19 @@ use super::mcp::ASKED_PROGRESS;
 use super::{Malformed, Message};
 use crate::json::Json;
 
+/// Several copies of an id or a progress token are kept while its call runs.
+const MAX_ID: usize = 4096;
+
 impl Message {
     /// Refuses a client's message that a server might drop in silence, or read otherwise than we do.
     /// A null that stands for "absent" is taken out, since the official SDK drops that in silence too.
+    /// PHP writes an empty object as `[]`, and that is put right.
     pub(crate) fn vetted(mut self) -> Result<Self, Malformed> {
+        for path in [&ASKED_PROGRESS[..1], &ASKED_PROGRESS[..2]] {
+            if self.get(path).is_some_and(|value| value.is_array() && value.items().next().is_none()) {
+                self.set(path, "{}");
+            }
+        }
         let is_wrong =
             |path, is_right: fn(Json) -> bool| self.get(path).is_some_and(|value| !value.is_null() && !is_right(value));
         let reason = if !self.is_marked() {
@@ -18,6 +27,8 @@ impl Message {
             "its _meta is not an object".to_owned()
         } else if is_wrong(ASKED_PROGRESS, |token| token.is_string() || token.is_number()) {
             "its progressToken is neither a string nor a number".to_owned()
+        } else if [&["id"], ASKED_PROGRESS].into_iter().any(|path| is_wrong(path, |id| id.text().len() <= MAX_ID)) {
+            format!("its id or progressToken is longer than {MAX_ID} bytes")
         } else if let Some(key) = self.ambiguous_key() {
             format!("the key {key} is repeated, or spelled in another case")
         } else {

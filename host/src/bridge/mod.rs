@@ -17,7 +17,7 @@ use crate::fronts::stdio::StdioFront;
 use crate::log::{self, log};
 use crate::plan::{Back, Front, Plan};
 use crate::runtime::{Core, Loader};
-use crate::{channel, demo, edge};
+use crate::{channel, demo, edge, loops, unread};
 
 /// After the drain time, what is left for farewells and for processes to end.
 const WIND_DOWN: Duration = Duration::from_secs(6);
@@ -26,8 +26,23 @@ const WIND_DOWN: Duration = Duration::from_secs(6);
 pub(crate) async fn run(plan: Plan, core: Option<&Path>, loader: Loader) -> Result<i32> {
     mcp_bridge_process::reap_orphans();
     let mut signals = Signals::new()?;
-    if let Back::Process { is_transparent: true, .. } = plan.back {
+    let catches_others = matches!(plan.back, Back::Process { is_transparent: true, .. });
+    if catches_others {
         signals.catch_others()?;
+    } else {
+        signals.catch_fatal()?;
+    }
+    if let Front::Http { options, .. } = &plan.front {
+        loops::mark_requests()?;
+        // Twice the largest message that the core has room for.
+        unread::set_budget(plan.limits.memory / 2);
+        if options.is_open() && plan.config.get("isolate").is_some_and(|scope| scope == "session") {
+            log!(
+                Warn,
+                "clients of 2026-07-28 have no sessions, so under --isolate session they still share one server; \
+                 give each its own --api-key, or use --oauth-issuer"
+            );
+        }
     }
     let (passed_signals, stopping) = (broadcast::Sender::new(4), watch::Sender::new(false));
     let patience = (!plan.back.is_transparent()).then_some(plan.drain_timeout + WIND_DOWN);
@@ -44,7 +59,7 @@ pub(crate) async fn run(plan: Plan, core: Option<&Path>, loader: Loader) -> Resu
     };
     tokio::select! {
         outcome = work => outcome?,
-        code = watch_signals(signals, &passed_signals, &stopping, patience) => Ok(code),
+        code = watch_signals(signals, &passed_signals, &stopping, patience, catches_others) => Ok(code),
     }
 }
 
@@ -71,7 +86,7 @@ async fn serve(plan: Plan, commons: Commons) -> Result<i32> {
             outcome.map(|_| code)
         }
         Front::Http { options, path, is_demo } => {
-            let forwarder = Forwarder::new(&options, driver.inbox.clone(), driver.is_healthy.clone());
+            let forwarder = Forwarder::new(&options, driver.inbox.clone(), driver.status.clone());
             let front = HttpFront::start(*options, forwarder)?;
             let url = format!("{}{path}", front.origin);
             log::announce(&format!("listening on {url}"));
@@ -93,15 +108,23 @@ async fn watch_signals(
     passed: &broadcast::Sender<Stop>,
     stopping: &watch::Sender<bool>,
     patience: Option<Duration>,
+    catches_others: bool,
 ) -> i32 {
     let patience = loop {
         let stop = signals.next().await;
         // Nobody listens where there is no transparent process, or only its output is left.
         let was_heard = passed.send(stop).is_ok();
-        match patience {
-            Some(patience) => break patience,
-            None if was_heard || matches!(stop, Stop::Other(_)) => {}
-            None => return stop.exit_code(),
+        match (patience, stop) {
+            (None, _) if was_heard => {}
+            (None, Stop::Other(_)) if catches_others => {}
+            (None, _) | (_, Stop::Other(_)) => {
+                log!(Warn, "ended by {stop}");
+                return stop.exit_code();
+            }
+            (Some(patience), _) => {
+                log!(Info, "got {stop}; stopping");
+                break patience;
+            }
         }
     };
     stopping.send_replace(true);

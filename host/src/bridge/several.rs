@@ -1,7 +1,6 @@
 //! Several servers behind one port. Each has a thread, so a large message holds up only its own.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -12,6 +11,7 @@ use crate::channel;
 use crate::fronts::http::{self, Forwarder, HttpFront, Route, Routes, mount};
 use crate::log::{self, log};
 use crate::plan::{Back, Front, Mounted, Plan};
+use crate::status::Status;
 
 struct Running {
     name: Option<String>,
@@ -35,7 +35,7 @@ pub(super) async fn serve(plan: Plan, commons: Commons) -> Result<i32> {
     anyhow::ensure!(!running.is_empty(), "no server can be started");
     commons.loader.expect_checksums_used()?;
 
-    let front = HttpFront::start(*options, Routes::new(routes))?;
+    let front = HttpFront::start(*options, Routes::new(routes, path.clone()))?;
     for (name, _) in &running {
         log::speak_for(name.clone());
         log::announce(&format!("listening on {}{}{path}", front.origin, mount(name.as_deref())));
@@ -50,11 +50,12 @@ pub(super) async fn serve(plan: Plan, commons: Commons) -> Result<i32> {
 }
 
 fn start(Mounted { name, plan }: Mounted, options: &http::Options, commons: Commons) -> Result<(Route, Running)> {
-    let (way_in, is_healthy) = (channel::inbox(), Arc::<AtomicBool>::default());
-    let route = Route { name: name.clone(), forwarder: Forwarder::new(options, way_in.0.clone(), is_healthy.clone()) };
+    let (way_in, status) = (channel::inbox(), Arc::<Status>::default());
+    let route = Route { name: name.clone(), forwarder: Forwarder::new(options, way_in.0.clone(), status.clone()) };
     let ((set_up, ready), (exited, exit_code)) = (oneshot::channel(), oneshot::channel());
+    let own_status = status.clone();
     let work = async move {
-        let (mut station, instance) = Station::set_up(&plan?, &commons, way_in, is_healthy).await?;
+        let (mut station, instance) = Station::set_up(&plan?, &commons, way_in, status).await?;
         _ = set_up.send(());
         let outcome = station.outlast_traps(instance).await;
         station.driver.back.wind_down().await;
@@ -64,7 +65,10 @@ fn start(Mounted { name, plan }: Mounted, options: &http::Options, commons: Comm
     std::thread::Builder::new().spawn(move || {
         log::speak_for(own_name);
         let outcome = crate::block_on(async { tokio::spawn(work).await.map_err(|panic| anyhow!(panic)) });
-        let code = outcome.flatten().flatten().inspect_err(|error| log!(Error, "{error:#}"));
+        let code = outcome.flatten().flatten().inspect_err(|error| {
+            log!(Error, "{error:#}");
+            own_status.fail(format!("{error:#}"));
+        });
         _ = exited.send(code.unwrap_or(1));
     })?;
     Ok((route, Running { name, ready, exit_code }))

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,6 +19,7 @@ use crate::plugins::Plugins;
 use crate::restraints::Restraints;
 use crate::runtime::machine::Event;
 use crate::runtime::{Core, Instance, Limits, Loader};
+use crate::status::{self, Status};
 
 const PAUSE_AFTER_TRAP: Duration = Duration::from_millis(250);
 
@@ -46,7 +46,7 @@ impl Station {
         plan: &Plan,
         commons: &Commons,
         (inbox, inputs): (Inbox, UnboundedReceiver<Input>),
-        is_healthy: Arc<AtomicBool>,
+        status: Arc<Status>,
     ) -> Result<(Self, Instance)> {
         let back = match &plan.back {
             plan::Back::Process { launch, is_transparent } => {
@@ -57,11 +57,14 @@ impl Station {
             plan::Back::None { .. } | plan::Back::Several(_) => Back::None,
         };
         let plugins = Plugins::load(&plan.plugins, &commons.loader).await?;
-        let config = serde_json::to_string(&plan.config)?;
+        let mut config = plan.config.clone();
+        if !matches!(plan.front, plan::Front::Stdio(_)) {
+            config.insert("statusGrant".into(), status::GRANT.into());
+        }
+        let config = serde_json::to_string(&config)?;
         let instance = commons.core.instantiate(&config, plan.limits)?;
         plan.files.watch();
         tokio::spawn(announce_shutdown(commons.stopping.clone(), inbox.clone()));
-        is_healthy.store(true, Relaxed);
         let driver = Driver {
             inbox,
             inputs,
@@ -70,14 +73,21 @@ impl Station {
             files: plan.files.clone(),
             plugins,
             observers: Observers::start(&plan.observers, plan.back.title())?,
-            is_healthy,
+            status,
+            status_channel: None,
             restraints: Restraints::new(plan, commons.core.is_foreign),
         };
         Ok((Self { driver, commons: commons.clone(), config, limits: plan.limits }, instance))
     }
 
     /// Drives one instance after another, until one exits. Returns its code.
-    pub(super) async fn outlast_traps(&mut self, mut instance: Instance) -> Result<i32> {
+    pub(super) async fn outlast_traps(&mut self, instance: Instance) -> Result<i32> {
+        let outcome = self.drive_instances(instance).await;
+        self.driver.retire();
+        outcome
+    }
+
+    async fn drive_instances(&mut self, mut instance: Instance) -> Result<i32> {
         loop {
             match self.driver.drive(instance).await {
                 Ok(code) => return Ok(code),

@@ -65,6 +65,9 @@ pub(super) struct Common {
     /// How long the server may take to start and initialize [default: 120]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     init_timeout: Option<Seconds>,
+    /// Restart a process behind HTTP that stays silent this long after a time-out; 0 is never [default: 30]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
+    hang_timeout: Option<Seconds>,
     /// How long a server's question may wait for its owner to be known [default: 10]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     question_timeout: Option<Seconds>,
@@ -91,7 +94,6 @@ pub(super) struct Common {
     max_subscriptions: Option<u32>,
     /// The core's memory
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "4GiB", hide_short_help = true)]
-    #[serde(skip)]
     max_memory: usize,
     /// How long the core may run without returning
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "30", hide_short_help = true)]
@@ -188,7 +190,11 @@ impl Common {
 pub(super) fn launch(command: Vec<OsString>) -> Launch {
     Launch {
         command,
-        hidden_env: vec![super::listening::API_KEY_VARIABLE.into(), super::edge::SECRET_VARIABLE.into()],
+        hidden_env: vec![
+            super::listening::API_KEY_VARIABLE.into(),
+            super::edge::SECRET_VARIABLE.into(),
+            "MCP_PROXY_API_KEY".into(),
+        ],
         ..Launch::default()
     }
 }

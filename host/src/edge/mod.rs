@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
-use mcp_bridge_gate::{CALLER_HEADER, CREDENTIAL_HEADERS};
+use mcp_bridge_gate::{CALLER_HEADER, CREDENTIAL_HEADERS, Rules};
 use tokio::sync::{oneshot, watch};
 use wasmtime::Store;
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
@@ -25,10 +25,12 @@ use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
 use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
 use wasmtime_wasi_http::{Error, WasiBody, WasiHttpView};
 
-use crate::fronts::http::{Attended, CORE_FAILED, Handler, HttpFront, Refusal};
+use crate::fronts::http::{Attended, Handler, HttpFront, Refusal};
 use crate::log::{self, log};
 use crate::plan::{Back, Front, Plan};
+use crate::restraints::CORE_FAILED;
 use crate::runtime::{self, Limits, Loader, Pace};
+use crate::status::Health;
 use crate::{cli, urls};
 
 /// How long an instance may go on when its client has gone, to cancel a call or end a session.
@@ -51,6 +53,7 @@ struct Edge {
     environment: Vec<(&'static str, String)>,
     egress: Arc<Egress>,
     limits: Limits,
+    rules: Rules,
     forwards_auth: bool,
 }
 
@@ -70,7 +73,7 @@ pub(crate) async fn serve(program: Program, plan: Plan, mut stopping: watch::Rec
         ("MCP_BRIDGE_FORWARD_AUTH", forwards_auth.to_string()),
     ];
     let egress = Arc::new(Egress::new(*target, plan.max_message, program.is_foreign)?);
-    let edge = Edge { program, environment, egress, limits: plan.limits, forwards_auth };
+    let edge = Edge { program, environment, egress, limits: plan.limits, rules: options.rules.clone(), forwards_auth };
     tokio::time::timeout(FIRST_REPLY, edge.try_settings()).await.context("the component answers no request")??;
     let front = HttpFront::start(*options, edge)?;
     log::announce(&format!("listening on {}{path}", front.origin));
@@ -147,14 +150,15 @@ impl Edge {
 impl Handler for Edge {
     type Body = EdgeBody;
 
-    fn health(&self, path: &str, health_paths: &[String]) -> Option<bool> {
-        health_paths.iter().any(|health| health == path).then_some(true)
+    fn health(&self, path: &str, health_paths: &[String]) -> Option<Health> {
+        health_paths.iter().any(|health| health == path).then_some(Health::Good)
     }
 
     async fn handle(&self, mut head: Parts, body: Incoming, caller: u64) -> Result<Response<EdgeBody>, Refusal> {
         let authorization = head.headers.remove(AUTHORIZATION).filter(|_| self.forwards_auth);
         CREDENTIAL_HEADERS.iter().for_each(|name| _ = head.headers.remove(*name));
         head.headers.insert(CALLER_HEADER, caller.into());
+        head.headers.append(CALLER_HEADER, self.rules.identity(caller).into());
         self.run(Request::from_parts(head, body.map_err(Error::Hyper).boxed_unsync()), authorization).await
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub(crate) use source::Source;
-use source::Stamp;
+pub(crate) use source::Stamp;
 use tokio::sync::watch;
 
 use crate::channel::{Port, Slot};
@@ -102,14 +102,19 @@ impl Files {
     }
 
     /// Polls, which also works where editors replace the file, and on mounts that send no events.
-    async fn reload(self, Mocks { source, mut stamp, line }: Mocks) {
+    async fn reload(self, mut mocks: Mocks) {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            if std::mem::replace(&mut stamp, source.stamp()) == stamp {
-                continue;
-            }
-            let mut warnings = Vec::new();
-            match devproxy::read_mocks(&source, &self, &mut warnings) {
+            let files = self.clone();
+            let Ok(current) = tokio::task::spawn_blocking(move || files.reload_if_changed(mocks)).await else { return };
+            mocks = current;
+        }
+    }
+
+    fn reload_if_changed(&self, Mocks { source, stamp: old, line }: Mocks) -> Mocks {
+        let (stamp, mut warnings) = (source.stamp(), Vec::new());
+        if stamp != old {
+            match source.expect_regular().and_then(|()| devproxy::read_mocks(&source, self, &mut warnings)) {
                 Ok(reloaded) => {
                     line.send_replace(reloaded);
                     warnings.iter().for_each(|warning| log!(Warn, "{warning}"));
@@ -118,6 +123,7 @@ impl Files {
                 Err(error) => log!(Warn, "{error:#}; the old mocks stay"),
             }
         }
+        Mocks { source, stamp, line }
     }
 }
 
@@ -133,7 +139,8 @@ async fn send_mocks(mut lines: watch::Receiver<String>, port: Port) {
 }
 
 async fn send_output(source: Source, limit: usize, port: Port) {
-    match tokio::task::spawn_blocking(move || source.read(limit)).await.unwrap_or_else(|error| Err(error.into())) {
+    let read = move || source.expect_regular().and_then(|()| source.read(limit));
+    match tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(error.into())) {
         Ok(bytes) => send_whole(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes), &port).await,
         Err(error) => port.fail(FailureKind::Refused, format!("{error:#}")),
     }

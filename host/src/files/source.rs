@@ -16,7 +16,7 @@ pub(crate) struct Source {
 }
 
 /// Differs once a file has been written to.
-pub(super) type Stamp = Option<(SystemTime, u64)>;
+pub(crate) type Stamp = Option<(SystemTime, u64)>;
 
 impl Source {
     pub(crate) fn trusted(path: &Path) -> Self {
@@ -54,7 +54,13 @@ impl Source {
         Ok(bytes)
     }
 
-    pub(super) fn stamp(&self) -> Stamp {
+    /// Opening or reading a pipe or a device may never end.
+    pub(super) fn expect_regular(&self) -> Result<()> {
+        ensure!(self.path.metadata().map_or(true, |metadata| metadata.is_file()), "{self} is not a regular file");
+        Ok(())
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
         let metadata = self.path.metadata().ok().filter(|metadata| metadata.is_file())?;
         Some((metadata.modified().ok()?, metadata.len()))
     }

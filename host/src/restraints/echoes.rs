@@ -9,8 +9,9 @@ use futures_util::stream::try_unfold;
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
 use hyper::header::{CONTENT_LENGTH, HeaderValue};
+use mcp_bridge_common::redaction;
 
-use crate::log::{redacted, redacted_bytes};
+use crate::log::{redacted, redacted_bytes, secrets_in};
 use crate::runtime::machine::{Channel, Chunk, Event};
 
 /// Of a long line. No server takes a credential that is longer.
@@ -87,9 +88,17 @@ pub(crate) fn without_echoes(response: reqwest::Response) -> reqwest::Response {
 /// No credential has a line break in it.
 fn release(tail: &mut Vec<u8>, bytes: &[u8]) -> Vec<u8> {
     tail.extend_from_slice(bytes);
-    let mut ready = redacted_bytes(tail);
-    let earliest = ready.len().saturating_sub(HELD_BACK);
-    let last_break = ready[earliest..].iter().rposition(|byte| matches!(byte, b'\n' | b'\r'));
-    *tail = ready.split_off(earliest + last_break.map_or(0, |place| place + 1));
+    let earliest = tail.len().saturating_sub(HELD_BACK);
+    let last_break = tail[earliest..].iter().rposition(|byte| matches!(byte, b'\n' | b'\r'));
+    let mut end = earliest + last_break.map_or(0, |place| place + 1);
+    // The tail stays as it came, since a short credential in it may be the start of a longer one.
+    let mut places = secrets_in(tail);
+    places.retain(|place| place.start < end);
+    if let Some(straddling) = places.pop_if(|place| place.end > end && place.len() <= HELD_BACK) {
+        end = straddling.start;
+    }
+    end = end.max(places.last().map_or(0, |place| place.end));
+    let ready = redaction::mask(&tail[..end], &places);
+    tail.drain(..end);
     ready
 }

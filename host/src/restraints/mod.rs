@@ -20,6 +20,9 @@ const SPARE_CHANNELS: usize = 256;
 /// For each connection to the server: its streams, files and plugins.
 const CHANNELS_A_CONNECTION: usize = 16;
 
+/// The status and the text for a request that a core has had, and will not answer.
+pub(crate) const CORE_FAILED: (u16, &str) = (500, "the bridge's core failed, and the call may have run");
+
 pub(crate) struct Restraints {
     processes: Arc<Semaphore>,
     other_channels: Arc<Semaphore>,

@@ -12,6 +12,9 @@ use wasmtime::{Engine, Module};
 
 use crate::log::log;
 
+/// About a second's work for one processor.
+const SLOW_TO_COMPILE: usize = 256 * 1024;
+
 /// What wasmtime makes of a component or a module. The two have no trait in common.
 #[allow(unsafe_code)]
 pub(crate) trait Compiled: Sized {
@@ -51,6 +54,13 @@ pub(super) fn compile<T: Compiled>(engine: &Engine, wasm: &[u8]) -> Result<T> {
     #[allow(unsafe_code)]
     if let Some(cached) = entry.as_ref().and_then(|entry| unsafe { T::from_file(engine, entry) }.ok()) {
         return Ok(cached);
+    }
+    if wasm.len() >= SLOW_TO_COMPILE {
+        log!(
+            Info,
+            "compiling {} kB of WebAssembly, which takes a while; later starts use the result",
+            wasm.len() / 1000
+        );
     }
     let compiled = T::compile(engine, wasm)?;
     if let Some(Err(error)) = entry.map(|entry| store(&entry, &compiled)) {

@@ -23,7 +23,7 @@ use tokio::process::{Child, Command};
 
 use crate::Stop;
 use crate::sandbox::Confinement;
-pub use signals::{Signals, reap_orphans};
+pub use signals::{Signals, reap_orphans, survive_file_size_limit};
 pub use watchdog::take_over_if_helper;
 
 /// Our end of the socket to a watchdog.

@@ -35,7 +35,16 @@ impl Signals {
 
     /// Also catches the signals that a program in our place could have handled.
     pub fn catch_others(&mut self) -> io::Result<()> {
-        for number in [libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH] {
+        self.catch(&[libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH])
+    }
+
+    /// Also catches the signals that would end this process without a word.
+    pub fn catch_fatal(&mut self) -> io::Result<()> {
+        self.catch(&[libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGXCPU])
+    }
+
+    fn catch(&mut self, numbers: &[i32]) -> io::Result<()> {
+        for &number in numbers {
             self.others.push((number, signal(SignalKind::from_raw(number))?));
         }
         Ok(())
@@ -57,6 +66,13 @@ impl Signals {
             _ = self.hangup.recv() => Stop::Hangup,
         }
     }
+}
+
+/// Makes a write past the limit on a file's size fail, where it would end this process.
+#[allow(unsafe_code)]
+pub fn survive_file_size_limit() {
+    // SAFETY: the handler does nothing. Unlike ignoring the signal, it is not passed on to children.
+    _ = unsafe { signal_hook_registry::register(libc::SIGXFSZ, || {}) };
 }
 
 /// As PID 1, reaps the orphans that the kernel hands us; otherwise does nothing. Call it once, in

@@ -112,3 +112,6 @@ fn kill_on_close_job() -> io::Result<OwnedHandle> {
 fn succeeded(outcome: i32) -> io::Result<()> {
     if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
+
+/// Windows has no signal for that.
+pub fn survive_file_size_limit() {}

@@ -31,6 +31,11 @@ impl Signals {
         Ok(())
     }
 
+    /// Nor any that would end this process without a word.
+    pub fn catch_fatal(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// The next request. Cancel-safe.
     pub async fn next(&mut self) -> Stop {
         tokio::select! {

@@ -264,6 +264,7 @@ impl Link for Remote {
             }
             Order::Adopt(lease) => self.adopt(io, lease),
             Order::Listen => self.listen(io),
+            Order::Probe(_) => {}
         }
     }
 

@@ -50,7 +50,7 @@ impl HttpFront {
             match entry.as_ref().map(|message| (message.request_id(), message.method())) {
                 Ok((Some(id), method)) => {
                     *self.open_requests.of(method) += 1;
-                    stream.due.push(Due { id, method, since: io.now });
+                    stream.due.insert((id, io.serial()), Due { method, since: io.now });
                 }
                 Ok((None, _)) => {}
                 Err(malformed) => {
@@ -96,8 +96,8 @@ impl HttpFront {
         answer: Option<Message>,
     ) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
-        let Some(index) = stream.due.iter().position(|due| due.id == *request) else { return };
-        let due = stream.due.swap_remove(index);
+        let same_id = (request.clone(), 0)..=(request.clone(), u64::MAX);
+        let Some((_, due)) = stream.due.extract_if(same_id, |_, _| true).next() else { return };
         *self.open_requests.of(due.method) -= 1;
         if io.config.metrics {
             self.metrics.record(
@@ -114,7 +114,7 @@ impl HttpFront {
                 session.revision = agreed.or(Some(mcp::LATEST_LEGACY));
             }
             if answer.get(&["result", "tools"]).is_some() && stream.is_modern() {
-                self.params.learn(&answer);
+                self.params.learn(stream.client.upstream, &answer);
             }
             stream.send(io, id, answer);
         }
@@ -150,14 +150,14 @@ impl HttpFront {
             self.streams.remove(&id);
         }
         if is_stillborn {
-            self.end_session(io, upstreams, client.id);
+            self.end_session(io, upstreams, client.id, "its initialize failed");
         }
     }
 
     /// Ends a stream now, with `last_word` as the answer to each request that is still open.
     pub(super) fn abort_stream(&mut self, io: &mut Io, id: StreamId, last_word: impl Fn(&Id, Method) -> Message) {
         let Some(mut stream) = self.streams.remove(&id) else { return };
-        for Due { id: request, method, .. } in std::mem::take(&mut stream.due) {
+        for ((request, _), Due { method, .. }) in std::mem::take(&mut stream.due) {
             *self.open_requests.of(method) -= 1;
             stream.send(io, id, last_word(&request, method));
         }

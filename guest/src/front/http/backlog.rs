@@ -5,26 +5,41 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::stream::StreamId;
-use crate::io::{Channel, Instant, Io, log};
-use crate::wire::{Fault, Kind, Message, Method, code};
+use crate::front::gathered::{SMALL_ANSWER, in_place_of};
+use crate::io::{Channel, Charge, Instant, Io};
+use crate::wire::{Fault, Kind, Message, code};
 
 /// How long what was sent can be asked for again.
 pub(super) const RETENTION: Duration = Duration::from_secs(300);
 
-#[derive(Default)]
+/// What an event costs besides its text.
+const OVERHEAD: usize = 128;
+/// How far back an equal notification is looked for.
+const LOOK_BACK: usize = 8;
+
 pub(super) struct Backlog {
     unsent: VecDeque<Message>,
     unsent_bytes: usize,
-    /// The last has the number `count`.
-    sent: VecDeque<(Instant, Vec<u8>)>,
+    sent: VecDeque<Sent>,
     sent_bytes: usize,
     count: u64,
-    has_dropped: bool,
+    charge: Charge,
+}
+
+struct Sent {
+    number: u64,
+    at: Instant,
+    bytes: Vec<u8>,
 }
 
 impl Backlog {
+    pub(super) fn new(io: &Io) -> Self {
+        let (unsent, unsent_bytes, sent, sent_bytes, count) = Default::default();
+        Self { unsent, unsent_bytes, sent, sent_bytes, count, charge: io.undelivered.open() }
+    }
+
     pub(super) fn bytes(&self) -> usize {
-        self.unsent_bytes + self.sent_bytes
+        self.charge.bytes()
     }
 
     pub(super) fn unsent_bytes(&self) -> usize {
@@ -46,31 +61,38 @@ impl Backlog {
     /// Past `limit`, the oldest notifications make way. Answers and questions never do: their
     /// number is limited elsewhere.
     pub(super) fn push(&mut self, io: &mut Io, message: Message, limit: usize) {
-        use Method::{PromptsChanged, ResourceUpdated, ResourcesChanged, ToolsChanged};
-
-        let is_mere_signal =
-            matches!(message.method(), ToolsChanged | PromptsChanged | ResourcesChanged | ResourceUpdated);
-        let is_backed_up = self.unsent_bytes > limit / 8 || self.count == 0;
-        if is_mere_signal
-            && is_backed_up
-            && self.unsent.iter().rev().take(8).any(|queued| queued.text() == message.text())
-        {
+        let is_queued = || self.unsent.iter().rev().take(LOOK_BACK).any(|queued| queued.text() == message.text());
+        if message.method().is_change() && is_queued() {
             return;
         }
         while self.unsent_bytes + message.len() > limit {
             let oldest = self.unsent.iter().position(|queued| queued.kind() == Kind::Notification);
             let Some(dropped) = oldest.and_then(|index| self.unsent.remove(index)) else { break };
             self.unsent_bytes -= dropped.len();
-            if !std::mem::replace(&mut self.has_dropped, true) {
-                log!(
-                    io,
-                    Warn,
-                    "a client is not reading its stream; dropping its oldest notifications (--resume-buffer)"
-                );
-            }
+            io.log_refusal("dropped notifications", "a client is not reading its stream (--resume-buffer)");
         }
         self.unsent_bytes += message.len();
         self.unsent.push_back(message);
+        self.recount();
+    }
+
+    /// Frees all but the server's requests, and the least that tells of each answer and change.
+    pub(super) fn shed(&mut self) {
+        let mut changes = 0;
+        self.unsent.retain(|message| {
+            changes += usize::from(message.method().is_change());
+            message.kind() != Kind::Notification
+                || (message.method().is_change() && message.len() <= SMALL_ANSWER && changes <= LOOK_BACK)
+        });
+        for answer in
+            self.unsent.iter_mut().filter(|queued| queued.kind() == Kind::Response && queued.len() > SMALL_ANSWER)
+        {
+            *answer = in_place_of(answer);
+        }
+        self.unsent.shrink_to_fit();
+        self.unsent_bytes = self.unsent.iter().map(Message::len).sum();
+        (self.sent, self.sent_bytes) = Default::default();
+        self.recount();
     }
 
     /// Writes all that waits. Events get ids, and are kept, only on a stream that can be resumed.
@@ -79,10 +101,14 @@ impl Backlog {
         while let Some(message) = self.unsent.pop_front() {
             self.count += 1;
             if resumable.is_some() {
+                if message.method().is_change() {
+                    self.forget_equal(&message);
+                }
                 self.keep(io, to_keep(io, &message));
             }
             write_event(io, channel, resumable.map(|stream| (stream, self.count)), message.into_bytes());
         }
+        self.recount();
     }
 
     /// Gives the client an id to resume from before there is anything to say. Older clients fail on
@@ -90,32 +116,42 @@ impl Backlog {
     pub(super) fn prime(&mut self, io: &mut Io, channel: Channel, resumable: Option<StreamId>) {
         let Some(stream) = resumable else { return io.write(channel, b":\n\n") };
         self.count += 1;
-        self.keep(io, Vec::new());
         io.write(channel, format!("id: {stream}-{}\ndata: \n\n", self.count).into_bytes());
     }
 
     /// Writes again what came after event `seen`, as far as it is still kept.
     pub(super) fn replay(&self, io: &mut Io, channel: Channel, stream: StreamId, seen: u64) {
-        let numbers = self.count + 1 - self.sent.len() as u64..;
-        for (number, (_, bytes)) in
-            numbers.zip(&self.sent).filter(|(number, (_, bytes))| *number > seen && !bytes.is_empty())
-        {
-            write_event(io, channel, Some((stream, number)), bytes.clone());
+        for Sent { number, bytes, .. } in self.sent.iter().filter(|sent| sent.number > seen) {
+            write_event(io, channel, Some((stream, *number)), bytes.clone());
         }
     }
 
     pub(super) fn forget_old(&mut self, io: &Io) {
-        while let Some((_, bytes)) =
-            self.sent.pop_front_if(|(at, _)| self.sent_bytes > io.config.resume_buffer || *at + RETENTION < io.now)
+        while let Some(old) =
+            self.sent.pop_front_if(|old| self.sent_bytes > io.config.resume_buffer || old.at + RETENTION < io.now)
         {
-            self.sent_bytes -= bytes.len();
+            self.sent_bytes -= old.bytes.len();
+        }
+        self.recount();
+    }
+
+    /// A client that resumes needs to hear of a change only once.
+    fn forget_equal(&mut self, change: &Message) {
+        let mut recent = self.sent.iter().enumerate().rev().take(LOOK_BACK);
+        if let Some((place, _)) = recent.find(|(_, sent)| sent.bytes == change.text().as_bytes()) {
+            self.sent.remove(place);
+            self.sent_bytes -= change.len();
         }
     }
 
     fn keep(&mut self, io: &Io, bytes: Vec<u8>) {
         self.sent_bytes += bytes.len();
-        self.sent.push_back((io.now, bytes));
+        self.sent.extend((!bytes.is_empty()).then_some(Sent { number: self.count, at: io.now, bytes }));
         self.forget_old(io);
+    }
+
+    fn recount(&mut self) {
+        self.charge.set(self.unsent_bytes + self.sent_bytes + (self.unsent.len() + self.sent.len()) * OVERHEAD);
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod answers;
 mod backlog;
+mod callers;
 mod metrics;
 mod param_check;
 mod post;
@@ -13,6 +14,7 @@ mod refusal;
 mod replica;
 mod seal;
 mod sessions;
+mod shedding;
 mod stream;
 mod uploads;
 
@@ -20,12 +22,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use answers::OpenRequests;
+use callers::Callers;
 use metrics::Metrics;
 use param_check::ParamCheck;
 use refusal::Refusal;
 use replica::Replica;
 pub(crate) use seal::Sealer;
 use sessions::Sessions;
+use shedding::Shedding;
 use stream::{Stream, StreamId};
 use uploads::{Endpoint, Uploads};
 
@@ -38,6 +42,8 @@ use crate::wire::{Fault, code};
 pub(crate) struct HttpFront {
     uploads: Uploads,
     sessions: Sessions,
+    callers: Callers,
+    shedding: Shedding,
     streams: BTreeMap<StreamId, Stream>,
     /// The stream that each GET is reading. A POST's stream has the number of its channel.
     readers: BTreeMap<Channel, StreamId>,
@@ -54,6 +60,8 @@ impl HttpFront {
         Self {
             uploads: Uploads::default(),
             sessions: Sessions::new(),
+            callers: Callers::new(),
+            shedding: Shedding::default(),
             streams: BTreeMap::new(),
             readers: BTreeMap::new(),
             open_requests: OpenRequests::default(),
@@ -114,7 +122,7 @@ impl Front for HttpFront {
             Event::Data(chunk) => self.uploads.push(io, channel, &chunk.bytes),
             Event::End(_) => self.uploads.finish(channel).map_or(Ok(()), |post| self.handle_post(io, upstreams, post)),
             Event::Failed(_) => {
-                self.uploads.finish(channel);
+                self.uploads.remove(channel);
                 self.replica.iter_mut().for_each(Replica::lose_client);
                 return self.handle_disconnect(io, upstreams, channel);
             }
@@ -130,6 +138,7 @@ impl Front for HttpFront {
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery) {
         if let Some(delivery) = self.continue_listing(io, upstreams, delivery) {
             self.deliver(io, upstreams, delivery);
+            self.shed_bytes(io);
         }
     }
 
@@ -137,6 +146,7 @@ impl Front for HttpFront {
         self.uploads.handle_timeout(io);
         self.expire_listing(io, upstreams);
         self.expire_sessions(io, upstreams);
+        self.expire_callers(io, upstreams);
         if self.alarm.rings(io) {
             self.tend_streams(io);
         }
@@ -160,8 +170,14 @@ impl Front for HttpFront {
     }
 
     fn close(&mut self, io: &mut Io) {
+        self.uploads.take_all().for_each(|channel| refuse_late(io, channel));
         for id in self.streams.keys().copied().collect::<Vec<_>>() {
             self.abort_stream(io, id, super::farewell);
         }
     }
+}
+
+/// For a request that comes, or is still arriving, when the bridge stops.
+pub(crate) fn refuse_late(io: &mut Io, channel: Channel) {
+    Refusal::new(503, shutting_down()).send(io, channel);
 }

@@ -5,10 +5,14 @@ use super::refusal::{Refusal, reply_empty};
 use super::stream::Stream;
 use super::uploads::{Accepts, Endpoint, Post};
 use crate::front::shutting_down;
+use crate::heap;
 use crate::io::Io;
 use crate::machine::Request;
-use crate::upstream::{Client, Owner, Upstreams};
-use crate::wire::{Frame, Kind, Malformed, Message, Method, header, mcp, mirrored};
+use crate::upstream::Upstreams;
+use crate::wire::{Fault, Frame, Kind, Malformed, Message, Method, header, mcp, mirrored};
+
+/// Larger ones may be kept while they run, so they leave room for the answers.
+const SMALL_REQUEST: usize = 16 * 1024;
 
 impl HttpFront {
     pub(super) fn handle_post(&mut self, io: &mut Io, upstreams: &mut Upstreams, post: Post) -> Result<(), Refusal> {
@@ -40,7 +44,11 @@ impl HttpFront {
         }
         let requests = || entries.iter().flatten().filter(|message| message.kind() == Kind::Request);
         let has_listen = requests().any(|message| message.method() == Method::Listen);
-        self.check_room(io, requests().count(), has_listen)?;
+        let (count, bytes) = (requests().count(), requests().map(Message::len).sum());
+        if count > 0 && self.open_requests.calls + count > io.config.max_in_flight {
+            self.shed_calls(io, upstreams);
+        }
+        self.check_room(io, count, bytes, has_listen)?;
         if let Endpoint::OldSse(token) = endpoint {
             return self.post_to_old_session(io, upstreams, request, token, entries);
         }
@@ -78,7 +86,7 @@ impl HttpFront {
         let client = match (in_session, is_initialize) {
             (true, true) => self.open_session(io, request)?,
             (true, false) => self.session_of(io, request)?,
-            (false, _) => Client { id: io.serial(), caller: request.caller, upstream: Owner::Shared },
+            (false, _) => self.sessionless_client(io, request.caller)?,
         };
         for reply in entries.iter().flatten().filter(|message| message.kind() == Kind::Response) {
             self.sessions.note_question(io, client.id, reply, false);
@@ -119,15 +127,17 @@ impl HttpFront {
         Ok(())
     }
 
-    fn check_room(&self, io: &Io, requests: usize, is_listen: bool) -> Result<(), Refusal> {
+    fn check_room(&self, io: &Io, requests: usize, bytes: usize, is_listen: bool) -> Result<(), Refusal> {
         if requests == 0 {
             Ok(())
         } else if self.is_draining {
             Err(Refusal::new(503, shutting_down()))
         } else if is_listen && self.open_requests.listens >= io.config.max_sessions {
-            Err(Refusal::overloaded("too many listen streams (--max-sessions)"))
+            Err(Refusal::new(503, Fault::too_many("listen streams", io.config.max_sessions, "--max-sessions")))
         } else if self.open_requests.calls + requests > io.config.max_in_flight {
-            Err(Refusal::overloaded("too many calls are in flight (--max-in-flight)"))
+            Err(Refusal::new(503, Fault::too_many("calls are in flight", io.config.max_in_flight, "--max-in-flight")))
+        } else if (is_listen || bytes > SMALL_REQUEST) && !heap::is_half_free(bytes) || !heap::has_room(0) {
+            Err(Refusal::overloaded("no memory is free for this request (--max-memory)"))
         } else {
             Ok(())
         }

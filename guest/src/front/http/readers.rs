@@ -44,9 +44,10 @@ impl HttpFront {
         let client = stream.client;
         self.sessions.await_reader(io, client.id);
         if stream.purpose == Purpose::OldSse || stream.opens_session {
-            self.end_session(io, upstreams, client.id);
+            self.end_session(io, upstreams, client.id, "its client has gone");
         } else if stream.is_modern() {
             self.abort_stream(io, id, crate::front::farewell);
+            self.params.withdraw(client.upstream, id);
             upstreams.leave(io, client);
         }
     }

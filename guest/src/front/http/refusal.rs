@@ -1,6 +1,6 @@
 //! Replies that are whole at once.
 
-use crate::io::{Channel, Headers, Io};
+use crate::io::{Channel, Headers, Io, log};
 use crate::machine::{Action, Reply};
 use crate::wire::{Fault, Id, Malformed, Message, code, headers};
 
@@ -54,6 +54,11 @@ impl Refusal {
 
     pub(super) fn send(self, io: &mut Io, channel: Channel) {
         let Details { status, fault, id, revision, allowed_methods } = *self.0;
+        if fault.is_ours() || fault.message.ends_with("(--max-depth)") {
+            io.log_refusal(&format!("refused a request with {status}"), &fault.message);
+        } else {
+            log!(io, Debug, "refused a request with {status}: {}", fault.message);
+        }
         let mut fields = headers([("content-type", JSON)]);
         fields.extend(allowed_methods.map(|allowed| ("allow".to_owned(), allowed.to_owned())));
         reply(io, channel, status, fields, Message::refusal(id.as_ref(), &fault, revision.as_deref()).into_bytes());

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use mcp_bridge_gate::CALLER_HEADER;
+
 use super::HttpFront;
 use super::refusal::{Refusal, reply_empty};
 use super::seal::Sealer;
@@ -78,7 +80,8 @@ impl HttpFront {
         let replica = self.replica.as_mut()?;
         replica.has_request = true;
         let token = header(&request.headers, mcp::SESSION_HEADER)?;
-        let content = replica.sealer.open(request.caller, token)?;
+        let place = header(&request.headers, CALLER_HEADER).and_then(|place| place.parse().ok()).unwrap_or_default();
+        let content = replica.sealer.open(request.caller, place, token)?;
         let content = Json::trusted(&content);
         content.get("expires")?.as_i64().filter(|expires| *expires > io.now.as_millis() as i64)?;
         let revision = mcp::legacy_revision(&content.get("revision")?.as_str()?);
@@ -105,7 +108,7 @@ impl HttpFront {
             for channel in unbegun.filter_map(|stream| stream.channel.take()).chain(waiting) {
                 not_found().send(io, channel);
             }
-            return self.end_session(io, upstreams, client.id);
+            return self.end_session(io, upstreams, client.id, "the server has forgotten it");
         }
         let Some(Pending { channel, client, awaited, until }) = replica.pending else { return };
         let standing = upstreams.standing(client);

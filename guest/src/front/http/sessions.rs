@@ -10,6 +10,7 @@ use super::refusal::Refusal;
 use super::replica::{Awaited, Replica};
 use super::stream::{Purpose, Stream, StreamId};
 use super::uploads::Accepts;
+use crate::heap;
 use crate::io::{Alarm, Instant, Io, log};
 use crate::machine::Request;
 use crate::upstream::{Client, ClientId, Owner, Upstreams};
@@ -80,11 +81,16 @@ impl Sessions {
         };
         self.open.insert(id, session);
         self.alarm.after(io, io.config.session_timeout);
+        log!(io, Debug, "the session of client {id} has begun, for caller {caller}");
         client
     }
 
     pub(super) fn revision(&self, client: ClientId) -> Option<&'static str> {
         self.open.get(&client)?.revision
+    }
+
+    pub(super) fn has_been_idle(&self, io: &Io, client: ClientId, time: Duration) -> bool {
+        self.open.get(&client).is_some_and(|session| session.last_active + time <= io.now)
     }
 
     /// The session, with its idle time started again.
@@ -121,10 +127,18 @@ impl Sessions {
 }
 
 impl HttpFront {
-    pub(super) fn open_session(&mut self, io: &mut Io, request: &Request) -> Result<Client, Refusal> {
-        if self.sessions.len() >= io.config.max_sessions {
-            return Err(Refusal::overloaded("too many sessions (--max-sessions)"));
+    pub(super) fn check_room_for_session(&self, io: &Io) -> Result<(), Refusal> {
+        if self.sessions.len() + self.callers.len() >= io.config.max_sessions {
+            Err(Refusal::new(503, Fault::too_many("sessions", io.config.max_sessions, "--max-sessions")))
+        } else if !heap::is_half_free(0) {
+            Err(Refusal::overloaded("no memory is free for another session (--max-memory)"))
+        } else {
+            Ok(())
         }
+    }
+
+    pub(super) fn open_session(&mut self, io: &mut Io, request: &Request) -> Result<Client, Refusal> {
+        self.check_room_for_session(io)?;
         self.replica.as_ref().map_or(Ok(()), Replica::expect_secret)?;
         let token = io.secret().into();
         Ok(self.sessions.insert(io, request.caller, token, None))
@@ -154,7 +168,9 @@ impl HttpFront {
         let client = self.open_session(io, request)?;
         let Some(session) = self.sessions.touch(io, client.id) else { return Ok(()) };
         let stream = *session.standalone.insert(request.channel);
-        let endpoint = format!("event: endpoint\ndata: {}?sessionId={}\n\n", io.config.message_path, session.token);
+        let base = io.config.base_url.as_deref().or_else(|| forwarded_prefix(request)).unwrap_or_default();
+        let endpoint =
+            format!("event: endpoint\ndata: {base}{}?sessionId={}\n\n", io.config.message_path, session.token);
         self.streams.insert(stream, Stream::new(io, client, Purpose::OldSse));
         self.attach(io, stream, request.channel, None);
         io.write(request.channel, endpoint.into_bytes());
@@ -202,7 +218,7 @@ impl HttpFront {
         if self.replica.is_some() {
             upstreams.hang_up(io, client);
         }
-        self.end_session(io, upstreams, client.id);
+        self.end_session(io, upstreams, client.id, "its client deleted it");
         self.acknowledge(io, request.channel, client, 200);
         Ok(())
     }
@@ -241,8 +257,9 @@ impl HttpFront {
         }
     }
 
-    pub(super) fn end_session(&mut self, io: &mut Io, upstreams: &mut Upstreams, client: ClientId) {
+    pub(super) fn end_session(&mut self, io: &mut Io, upstreams: &mut Upstreams, client: ClientId, reason: &str) {
         let Some(session) = self.sessions.open.remove(&client) else { return };
+        log!(io, Debug, "the session of client {client} has ended: {reason}");
         self.sessions.by_token.remove(&session.token);
         let retired = session.retired.iter().map(|retired| retired.stream);
         for stream in session.replies.into_iter().chain(session.standalone).chain(retired) {
@@ -264,9 +281,8 @@ impl HttpFront {
                 session.retired_bytes -= retired.bytes;
                 self.streams.remove(&retired.stream);
             }
-            if !session.replies.is_empty()
-                || session.standalone.is_some_and(|stream| self.streams[&stream].is_attached())
-            {
+            // A call that nobody is connected to may never return.
+            if session.replies.iter().chain(&session.standalone).any(|stream| self.streams[stream].is_attached()) {
                 session.last_active = io.now;
             }
             let is_read = |id: &StreamId| self.streams[id].is_attached() && self.streams[id].carries_events(io);
@@ -288,8 +304,7 @@ impl HttpFront {
             }
         }
         for client in abandoned {
-            log!(io, Debug, "a session has expired");
-            self.end_session(io, upstreams, client);
+            self.end_session(io, upstreams, client, "it has expired (--session-timeout)");
         }
     }
 
@@ -308,6 +323,13 @@ impl HttpFront {
 
 pub(super) fn not_found() -> Refusal {
     Refusal::invalid(404, "session not found: initialize again")
+}
+
+/// The path that a proxy has stripped. Only a plain one counts, so that it cannot name another origin.
+fn forwarded_prefix(request: &Request) -> Option<&str> {
+    let prefix = header(&request.headers, "x-forwarded-prefix")?.split(',').next()?.trim().trim_end_matches('/');
+    let is_plain = prefix.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\?#".contains(&byte));
+    (is_plain && prefix.starts_with('/') && !prefix.starts_with("//")).then_some(prefix)
 }
 
 fn expect_stream(request: &Request) -> Result<(), Refusal> {

@@ -1,12 +1,13 @@
 //! What goes back to a client: one JSON body where that is enough, and SSE where it is not.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::backlog::Backlog;
 use super::refusal::{JSON, reply, reply_empty};
 use super::uploads::Accepts;
+use crate::front::gathered::Gathered;
 use crate::io::{Channel, Headers, Instant, Io};
-use crate::json;
 use crate::machine::{Action, Reply};
 use crate::upstream::Client;
 use crate::wire::{Id, Kind, Message, Method, code, headers, sse};
@@ -20,6 +21,8 @@ const LEGACY_WAIT: Duration = Duration::from_millis(100);
 const REPLICA_WAIT: Duration = Duration::from_secs(1);
 /// A connected client may fall behind by this many resume buffers.
 const SLACK: usize = 8;
+/// A batch whose answers pass this goes on as a stream, if its client takes one.
+const LARGE_BATCH: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
@@ -34,8 +37,9 @@ pub(super) struct Stream {
     pub(super) backlog: Backlog,
     pub(super) channel: Option<Channel>,
     /// Until the head has been sent, answers gather here.
-    pub(super) gathered: Option<Vec<Message>>,
-    pub(super) due: Vec<Due>,
+    pub(super) gathered: Option<Gathered>,
+    /// By their ids, which a client may use twice, and a serial.
+    pub(super) due: BTreeMap<(Id, u64), Due>,
     pub(super) is_congested: bool,
     pub(super) opens_session: bool,
     /// When to send the head, or else a keep-alive.
@@ -43,14 +47,13 @@ pub(super) struct Stream {
 }
 
 pub(super) struct Due {
-    pub(super) id: Id,
     pub(super) method: Method,
     pub(super) since: Instant,
 }
 
 impl Stream {
     pub(super) fn new(io: &Io, client: Client, purpose: Purpose) -> Self {
-        let (backlog, due, nudge_at) = (Backlog::default(), Vec::new(), io.now + io.config.keep_alive);
+        let (backlog, due, nudge_at) = (Backlog::new(io), BTreeMap::new(), io.now + io.config.keep_alive);
         Self {
             client,
             purpose,
@@ -73,7 +76,8 @@ impl Stream {
         is_modern: bool,
     ) -> Self {
         let purpose = Purpose::Reply { accepts_json: accepts.json, accepts_sse: accepts.sse, is_batch, is_modern };
-        let mut stream = Self { channel: Some(channel), gathered: Some(Vec::new()), ..Self::new(io, client, purpose) };
+        let mut stream =
+            Self { channel: Some(channel), gathered: Some(Gathered::new(io)), ..Self::new(io, client, purpose) };
         if io.config.is_replica {
             stream.nudge_at = io.now + REPLICA_WAIT;
         } else if !is_modern && !io.config.stateless {
@@ -88,6 +92,11 @@ impl Stream {
 
     pub(super) fn is_overfull(&self, io: &Io) -> bool {
         self.backlog.unsent_bytes() > io.config.resume_buffer.saturating_mul(SLACK)
+    }
+
+    /// What it holds of `Io::undelivered`.
+    pub(super) fn bytes(&self) -> usize {
+        self.backlog.bytes() + self.gathered.as_ref().map_or(0, Gathered::bytes)
     }
 
     pub(super) fn is_modern(&self) -> bool {
@@ -117,20 +126,25 @@ impl Stream {
         ]));
         io.act(Action::Reply(Reply { channel, status: 200, headers: fields, body: None }));
         self.nudge_at = io.now + io.config.keep_alive;
-        for answer in self.gathered.take().into_iter().flatten() {
+        for answer in self.gathered.take().into_iter().flat_map(Gathered::into_answers) {
             self.backlog.push(io, answer, usize::MAX);
         }
     }
 
     pub(super) fn send(&mut self, io: &mut Io, id: StreamId, message: Message) {
+        let (is_notification, can_stream) = (message.kind() == Kind::Notification, self.carries_events(io));
+        let is_large = |answers: &Gathered| can_stream && answers.bytes() > LARGE_BATCH;
         match &mut self.gathered {
-            Some(answers) if message.kind() == Kind::Response => return answers.push(message),
+            Some(answers) if message.kind() == Kind::Response && !is_large(answers) => {
+                return answers.push(io, message);
+            }
             Some(_) => self.send_head(io, Vec::new()),
             None => {}
         }
         let limit = io.config.resume_buffer.saturating_mul(if self.is_attached() { SLACK } else { 1 });
         self.backlog.push(io, message, limit);
-        if !self.is_congested {
+        // What cannot be dropped goes to the host, which can hold the server back for it.
+        if !self.is_congested || !is_notification {
             self.flush(io, id);
         }
     }
@@ -156,11 +170,8 @@ impl Stream {
                 return reply_empty(io, self.channel.take().unwrap_or(channel), 202);
             }
             if !answers.is_empty() && (accepts_json || status != 200) {
-                let body = if is_batch {
-                    json::array(answers.iter().map(Message::text)).into_bytes()
-                } else {
-                    answers.remove(0).into_bytes()
-                };
+                let answers = std::mem::replace(answers, Gathered::new(io));
+                let body = if is_batch { answers.into_batch() } else { answers.into_answers().remove(0).into_bytes() };
                 fields.extend(headers([("content-type", JSON)]));
                 return reply(io, self.channel.take().unwrap_or(channel), status, fields, body);
             }

@@ -34,6 +34,13 @@ struct Upload {
     endpoint: Endpoint,
     body: Collector,
     refuse_at: Option<Instant>,
+    head_bytes: usize,
+}
+
+impl Upload {
+    fn bytes(&self) -> usize {
+        self.head_bytes + self.body.len()
+    }
 }
 
 #[derive(Default)]
@@ -68,13 +75,17 @@ impl Uploads {
             let revision = header(&request.headers, mcp::VERSION_HEADER);
             return Err(Refusal::invalid(415, "the Content-Type must be application/json").in_revision(revision));
         }
-        let mut upload = Upload { request, endpoint, body: Collector::new(io.config.max_message), refuse_at: None };
+        let fields = request.headers.iter().map(|(name, value)| name.len() + value.len());
+        let (head_bytes, body) = (request.target.len() + fields.sum::<usize>(), Collector::new(io.config.max_message));
+        let mut upload = Upload { request, endpoint, body, refuse_at: None, head_bytes };
         let length = header(&upload.request.headers, "content-length").and_then(|length| length.parse::<u64>().ok());
         if length > Some(io.config.max_message as u64) {
             upload.body.overflow();
             upload.refuse_at = Some(self.alarm.after(io, SEARCH_FOR_ID));
         }
+        self.bytes += head_bytes;
         self.open.insert(upload.request.channel, upload);
+        self.make_room(io);
         Ok(())
     }
 
@@ -89,12 +100,30 @@ impl Uploads {
         if upload.body.has_overflowed() && upload.refuse_at.is_none() {
             upload.refuse_at = Some(self.alarm.after(io, SEARCH_FOR_ID));
         }
-        // Small messages pass even while large ones have taken all the room.
-        if self.bytes > io.config.max_backlog() && upload.body.len() > 64 * 1024 {
-            self.finish(channel);
-            return Err(Refusal::overloaded("too many large requests are arriving at once"));
-        }
+        self.make_room(io);
         Ok(())
+    }
+
+    /// Refuses the largest, so that a client that dawdles over its bodies does not keep smaller ones out.
+    fn make_room(&mut self, io: &mut Io) {
+        while self.bytes > io.config.max_waiting()
+            && self.open.len() > 1
+            && let Some((&largest, _)) = self.open.iter().max_by_key(|(_, upload)| upload.bytes())
+        {
+            self.remove(largest);
+            Refusal::overloaded("too many large requests are arriving at once (--max-message, --max-memory)")
+                .send(io, largest);
+        }
+    }
+
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = Channel> + use<> {
+        std::mem::take(self).open.into_keys()
+    }
+
+    pub(super) fn remove(&mut self, channel: Channel) -> Option<(Request, Endpoint, Collector)> {
+        let upload = self.open.remove(&channel)?;
+        self.bytes -= upload.bytes();
+        Some((upload.request, upload.endpoint, upload.body))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -102,8 +131,7 @@ impl Uploads {
     }
 
     pub(super) fn finish(&mut self, channel: Channel) -> Option<Post> {
-        let Upload { request, endpoint, mut body, .. } = self.open.remove(&channel)?;
-        self.bytes -= body.len();
+        let (request, endpoint, mut body) = self.remove(channel)?;
         Some(Post { request, endpoint, body: body.take() })
     }
 

@@ -6,19 +6,30 @@
 mod pins;
 mod reading;
 mod rules;
+mod unmatched;
 
 pub(super) use pins::Pins;
 use reading::TOOLS;
 pub(crate) use rules::Rules;
+use unmatched::Unmatched;
 
 use super::{Emitted, Interceptor, Line};
 use crate::io::{Io, log};
 use crate::machine::Direction;
 use crate::wire::{Fault, Kind, Message, code, mcp};
 
-pub(super) struct Policy;
+pub(super) struct Policy {
+    /// Only the policy next to the server sees all its tools.
+    unmatched: Vec<Unmatched>,
+}
 
 impl Policy {
+    pub(super) fn new(rules: &Rules, is_last: bool) -> Self {
+        let denied = rules.denied.iter().map(|glob| Unmatched::new("--deny-tool", glob));
+        let allowed = rules.allowed.iter().flatten().map(|glob| Unmatched::new("--allow-tool", glob));
+        Self { unmatched: denied.chain(allowed).filter(|_| is_last).collect() }
+    }
+
     fn check_call(&mut self, io: &mut Io, message: Message, out: &mut Emitted) {
         let verdict = match reading::called_tool(&message) {
             Ok(tool) => tool.map_or(Ok(()), |tool| io.config.tool_rules.check(&tool)),
@@ -34,13 +45,18 @@ impl Policy {
         let Some(message) = &mut line.message else { return };
         match reading::lists_tools(message) {
             Ok(false) => {}
-            Ok(true) => mcp::edit_items(message, TOOLS, |tool| {
-                let is_shown = match reading::tool_name(tool) {
-                    Some(name) => io.config.tool_rules.check(&name).is_ok(),
-                    None => !tool.is_object(),
-                };
-                is_shown.then(|| tool.text().to_owned())
-            }),
+            Ok(true) => {
+                mcp::edit_items(message, TOOLS, |tool| {
+                    let is_shown = reading::tool_name(tool).map_or(!tool.is_object(), |name| {
+                        self.unmatched.retain_mut(|glob| glob.outlasts(&name));
+                        io.config.tool_rules.check(&name).is_ok()
+                    });
+                    is_shown.then(|| tool.text().to_owned())
+                });
+                if !reading::has_more(message) {
+                    self.unmatched.drain(..).for_each(|glob| glob.report(io));
+                }
+            }
             Err(doubt) => return refuse(io, Direction::FromServer, message, &unclear(code::BAD_REPLY, &doubt), out),
         }
         out.push(line);
@@ -53,7 +69,7 @@ impl Interceptor for Policy {
             match entry {
                 Ok(message) => self.check_call(io, message, out),
                 Err(malformed) => {
-                    log!(io, Warn, "a line from the client was refused: {}", malformed.fault.message);
+                    io.log_refusal("a line from the client was refused", &malformed.fault.message);
                     out.extend(Line::in_place_of(Direction::ToServer, &malformed));
                 }
             }
@@ -88,6 +104,6 @@ fn unclear(code: i64, doubt: &str) -> Fault {
 
 /// Tells whoever would wait in vain: the sender of a request, or the receiver of an answer.
 fn refuse(io: &mut Io, direction: Direction, message: &Message, fault: &Fault, out: &mut Emitted) {
-    log!(io, Warn, "refused: {}", fault.message);
+    io.log_refusal("refused", &fault.message);
     out.extend(message.id().map(|id| Line::failing(direction, message.kind() == Kind::Response, Some(&id), fault)));
 }

@@ -1,18 +1,22 @@
 //! Withholds a tool whose definition is not the one that the host has on file.
 //!
 //! A list waits here until the host has compared it, and a call until it is known what is withheld.
-//! The lines behind either wait too, so that none overtakes.
+//! The lines behind either wait too, so that none overtakes, unless the host is slow about a list.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::reading::{self, TOOLS};
 use super::{refuse, rules};
 use crate::intercept::{Emitted, Held, Interceptor, Line};
-use crate::io::{Channel, Io};
+use crate::io::{Alarm, Channel, Io};
 use crate::json::{self, Document, Json, quote};
 use crate::machine::{Direction, Event};
 use crate::upstream::Owner;
 use crate::wire::{Fault, Lines, Method, code, mcp};
+
+/// The host may be waiting for another process to unlock the file.
+const OVERTAKE_AFTER: Duration = Duration::from_millis(250);
 
 pub(in crate::intercept) struct Pins {
     owner: Owner,
@@ -25,12 +29,16 @@ pub(in crate::intercept) struct Pins {
     from_server: Held,
     /// The first of the server's lines that waits, while the host compares it.
     list: Option<Line>,
+    /// Whether other lines have waited long enough for that.
+    is_list_late: bool,
+    alarm: Alarm,
 }
 
 impl Pins {
     pub(in crate::intercept) fn new(owner: Owner, grant: u32) -> Self {
         let (channel, withheld, to_server, from_server, list) = Default::default();
-        Self { owner, grant, channel, reports: Lines::new(usize::MAX), withheld, to_server, from_server, list }
+        let (reports, is_list_late, alarm) = (Lines::new(usize::MAX), false, Alarm::default());
+        Self { owner, grant, channel, reports, withheld, to_server, from_server, list, is_list_late, alarm }
     }
 
     fn advance(&mut self, io: &mut Io, out: &mut Emitted) {
@@ -51,16 +59,23 @@ impl Pins {
         while self.list.is_none()
             && let Some(line) = self.from_server.pop()
         {
-            let Some(tools) =
-                line.message.as_ref().and_then(|message| message.get(TOOLS)).filter(|tools| tools.is_array())
-            else {
+            let Some((list, tools)) = line.message.as_ref().zip(tools_in(&line)) else {
                 out.push(line);
                 continue;
             };
             let entry = |tool| Some(json::array([quote(&reading::tool_name(tool)?), quote(&sorted(tool))]));
+            let page = json::array(tools.items().filter_map(entry));
+            let page = if reading::has_more(list) { json::object([("partOfList", page)]) } else { page };
             let channel = self.channel(io);
-            io.write_line(channel, json::array(tools.items().filter_map(entry)).into_bytes());
-            self.list = Some(line);
+            io.write_line(channel, page.into_bytes());
+            (self.list, self.is_list_late, self.alarm) = (Some(line), false, Alarm::default());
+            self.alarm.after(io, OVERTAKE_AFTER);
+        }
+        for _ in 0..if self.is_list_late { self.from_server.lines.len() } else { 0 } {
+            match self.from_server.pop() {
+                Some(list) if tools_in(&list).is_some() => self.from_server.push(list),
+                other => out.extend(other),
+            }
         }
         self.from_server.is_busy = self.list.is_some();
     }
@@ -126,6 +141,13 @@ impl Interceptor for Pins {
         self.advance(io, out);
     }
 
+    fn handle_timeout(&mut self, io: &mut Io, out: &mut Emitted) {
+        if self.alarm.rings(io) {
+            self.is_list_late = true;
+            self.advance(io, out);
+        }
+    }
+
     fn held(&self) -> Option<&Held> {
         Some(&self.to_server)
     }
@@ -138,6 +160,10 @@ impl Interceptor for Pins {
         self.channel.into_iter().for_each(|channel| io.close(channel));
         *self = Self::new(self.owner, self.grant);
     }
+}
+
+fn tools_in(line: &Line) -> Option<Json<'_>> {
+    line.message.as_ref()?.get(TOOLS).filter(|tools| tools.is_array())
 }
 
 /// The same text for definitions that differ only in spacing, escapes or the order of their keys.

@@ -12,7 +12,7 @@ const ODD_LINE_BREAKS: [(&str, &str); 3] = [("\u{85}", r"\u0085"), ("\u{2028}", 
 
 /// The tool that a client's message calls, if it is a call. The error says what is in doubt.
 pub(super) fn called_tool(message: &Message) -> Result<Option<Cow<'_, str>>, String> {
-    check_keys(&message.members(&[]), &["id", "method", "params"])?;
+    check_keys(message.members(&[]), &["id", "method", "params"])?;
     if message.method() != Method::CallTool {
         let is_lookalike = resembles(&message.method_name(), Method::CallTool.name());
         return if is_lookalike { Err("its method is another spelling of tools/call".into()) } else { Ok(None) };
@@ -20,25 +20,29 @@ pub(super) fn called_tool(message: &Message) -> Result<Option<Cow<'_, str>>, Str
     if message.kind() != Kind::Request {
         return Err("it is a tools/call with no id".into());
     }
-    check_keys(&message.members(&["params"]), &["name"])?;
+    check_keys(message.members(&["params"]), &["name"])?;
     message.subject().map(Some).ok_or_else(|| "it names no tool".into())
 }
 
 /// Whether a server's message lists tools. Its id does not decide that, since a client may match
 /// ids more loosely than we would, or take a second answer.
 pub(super) fn lists_tools(message: &Message) -> Result<bool, String> {
-    check_keys(&message.members(&[]), &["result"])?;
-    let result = message.members(&["result"]);
-    let is_list = result.iter().any(|(key, value)| value.is_array() && resembles(&text(*key), "tools"));
+    check_keys(message.members(&[]), &["result"])?;
+    let is_list = message.members(&["result"]).any(|(key, value)| value.is_array() && resembles(&text(key), "tools"));
     if is_list {
-        check_keys(&result, &["tools"])?;
+        check_keys(message.members(&["result"]), &["tools"])?;
     }
     Ok(is_list)
 }
 
 pub(super) fn tool_name(tool: Json<'_>) -> Option<Cow<'_, str>> {
-    check_keys(&Vec::from_iter(tool.members()), &["name"]).ok()?;
+    check_keys(tool.members(), &["name"]).ok()?;
     tool.get("name")?.as_str()
+}
+
+/// Whether another page of the list follows.
+pub(super) fn has_more(list: &Message) -> bool {
+    list.string(&["result", "nextCursor"]).is_some_and(|cursor| !cursor.is_empty())
 }
 
 /// The same value, on what every reader takes for one line.
@@ -51,9 +55,9 @@ pub(super) fn on_one_line(message: Message) -> Message {
     Message::classify(Document::trusted(text)).expect("an escape changes no value")
 }
 
-fn check_keys(members: &[(Json, Json)], names: &[&str]) -> Result<(), String> {
+fn check_keys<'a>(members: impl Iterator<Item = (Json<'a>, Json<'a>)>, names: &[&str]) -> Result<(), String> {
     let mut seen = Vec::new();
-    for key in members.iter().map(|(key, _)| text(*key)) {
+    for key in members.map(|(key, _)| text(key)) {
         // JavaScript that copies an object takes this key's members for the object's own.
         if key == "__proto__" {
             return Err("it has the key __proto__".into());

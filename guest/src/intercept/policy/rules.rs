@@ -3,21 +3,38 @@
 use crate::wire::{Fault, code, excerpt, fold};
 
 /// Eight times what the specification recommends. It bounds the work of matching.
-const MAX_NAME: usize = 1024;
+pub(super) const MAX_NAME: usize = 1024;
 
 pub(crate) struct Rules {
     /// With none, all that is not denied is allowed.
-    allowed: Option<Vec<Vec<char>>>,
-    /// Folded, since a server may ignore case. What is allowed is not, since a server may not.
-    denied: Vec<Vec<char>>,
+    pub(super) allowed: Option<Vec<Glob>>,
+    pub(super) denied: Vec<Glob>,
+}
+
+#[derive(Clone)]
+pub(super) struct Glob {
+    pub(super) text: String,
+    /// A denial does, since a server may too. What is allowed does not, since a server may not.
+    ignores_case: bool,
+    letters: Vec<char>,
+}
+
+impl Glob {
+    fn new(text: String, ignores_case: bool) -> Self {
+        Self { letters: letters(&text, ignores_case), text, ignores_case }
+    }
+
+    pub(super) fn matches(&self, name: &str) -> bool {
+        matches(&self.letters, &letters(name, self.ignores_case))
+    }
 }
 
 impl Rules {
     pub(crate) fn new(allowed: Option<Vec<String>>, denied: Vec<String>) -> Result<Self, String> {
         allowed.iter().flatten().chain(&denied).try_for_each(|glob| mcp_bridge_common::check_tool_glob(glob))?;
         Ok(Self {
-            allowed: allowed.map(|globs| globs.iter().map(|glob| glob.chars().collect()).collect()),
-            denied: denied.iter().map(|glob| folded(glob)).collect(),
+            allowed: allowed.map(|globs| globs.into_iter().map(|glob| Glob::new(glob, false)).collect()),
+            denied: denied.into_iter().map(|glob| Glob::new(glob, true)).collect(),
         })
     }
 
@@ -26,14 +43,14 @@ impl Rules {
     }
 
     pub(super) fn check(&self, name: &str) -> Result<(), Fault> {
-        let any_matches = |globs: &[Vec<char>], name: Vec<char>| globs.iter().any(|glob| matches(glob, &name));
+        let any_matches = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(name));
         // A server may trim a name, end it at a NUL, or drop half of a surrogate pair.
         let is_unclear = |letter: char| letter.is_control() || matches!(letter, '\u{feff}' | '\u{fffd}');
         let reason = if name.len() > MAX_NAME || name.trim() != name || name.contains(is_unclear) {
             "has a name that the tool policy cannot read with certainty: too long, padded, or with control characters"
-        } else if any_matches(&self.denied, folded(name)) {
+        } else if any_matches(&self.denied) {
             "is denied (--deny-tool)"
-        } else if self.allowed.as_ref().is_some_and(|globs| !any_matches(globs, name.chars().collect())) {
+        } else if self.allowed.as_ref().is_some_and(|globs| !any_matches(globs)) {
             "is not allowed (--allow-tool)"
         } else {
             return Ok(());
@@ -49,6 +66,10 @@ pub(super) fn refusal(name: &str, reason: &str) -> Fault {
 
 pub(super) fn folded(text: &str) -> Vec<char> {
     text.chars().map(fold).flat_map(char::to_lowercase).collect()
+}
+
+fn letters(text: &str, ignores_case: bool) -> Vec<char> {
+    if ignores_case { folded(text) } else { text.chars().collect() }
 }
 
 fn matches(glob: &[char], name: &[char]) -> bool {

@@ -1,7 +1,7 @@
 //! Makes an admitted request a channel of a core, and the core's reply its response.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,31 +13,36 @@ use mcp_bridge_gate::CREDENTIAL_HEADERS;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Attended, CORE_FAILED, Handler, Options, Refusal, linger};
+use super::{Attended, Handler, Options, Refusal, linger};
 use crate::channel::{Inbox, Input, Output, Port};
 use crate::headers::{header_list, header_map};
 use crate::log::log;
+use crate::restraints::CORE_FAILED;
 use crate::runtime::machine::{self, Event, FailureKind, Reply};
+use crate::status::{Health, Status};
+use crate::unread;
 
 /// The core may read this far past the largest message, in search of its id.
 const BODY_SLACK: usize = 64 << 20;
 /// How far an upload may run ahead of a core on another thread.
 const MAX_LEAD: usize = 1 << 20;
 
+const NOT_TAKEN: Refusal = (503, "the bridge is stopping or restarting its core, and the call has not run");
+
 pub(super) type CoreBody = Either<Full<Bytes>, Attended<Output, Departure>>;
 
 pub(crate) struct Forwarder {
     inbox: Inbox,
-    is_healthy: Arc<AtomicBool>,
+    pub(super) status: Arc<Status>,
     next_channel: AtomicU64,
     max_message: usize,
     stall_timeout: Duration,
 }
 
 impl Forwarder {
-    pub(crate) fn new(options: &Options, inbox: Inbox, is_healthy: Arc<AtomicBool>) -> Self {
+    pub(crate) fn new(options: &Options, inbox: Inbox, status: Arc<Status>) -> Self {
         let Options { max_message, stall_timeout, .. } = *options;
-        Self { inbox, is_healthy, next_channel: AtomicU64::new(2), max_message, stall_timeout }
+        Self { inbox, status, next_channel: AtomicU64::new(2), max_message, stall_timeout }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -71,10 +76,11 @@ impl Forwarder {
             }
             early = &mut reply => early,
         };
-        let (Reply { status, headers, body, .. }, output) = reply.map_err(|_| CORE_FAILED)?;
+        let (Reply { status, headers, body, .. }, output) =
+            reply.map_err(|_| if departure.0.was_admitted() { CORE_FAILED } else { NOT_TAKEN })?;
         let mut response = Response::new(match output {
             Some(output) => Either::Right(Attended(output, departure)),
-            None => Either::Left(body.unwrap_or_default().into()),
+            None => Either::Left(unread::counted(body.unwrap_or_default()).into()),
         });
         *response.status_mut() = StatusCode::from_u16(status).map_err(|_| CORE_FAILED)?;
         *response.headers_mut() = header_map(headers).map_err(|reason| {
@@ -108,8 +114,9 @@ impl Forwarder {
 impl Handler for Forwarder {
     type Body = CoreBody;
 
-    fn health(&self, path: &str, health_paths: &[String]) -> Option<bool> {
-        health_paths.iter().any(|health| health == path).then(|| self.is_healthy.load(Relaxed) && !self.has_ended())
+    fn health(&self, path: &str, health_paths: &[String]) -> Option<Health> {
+        let health = || if self.has_ended() { Health::Bad } else { self.status.health() };
+        health_paths.iter().any(|health| health == path).then(health)
     }
 
     async fn handle(&self, head: Parts, mut body: Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {

@@ -4,24 +4,42 @@
 
 use std::io::{Error, ErrorKind, IoSlice, Result};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
+use crate::unread;
+
 const READING_HEAD: u8 = 0;
 const HANDLING: u8 = 1;
 const IDLE: u8 = 2;
 
 #[derive(Clone, Default)]
-pub(super) struct Phase(Arc<AtomicU8>);
+pub(super) struct Phase(Arc<Progress>);
+
+#[derive(Default)]
+struct Progress {
+    phase: AtomicU8,
+    broken_limit: OnceLock<&'static str>,
+}
 
 impl Phase {
     pub(super) fn set_handling(&self, is_handling: bool) {
-        self.0.store(if is_handling { HANDLING } else { IDLE }, Relaxed);
+        self.0.phase.store(if is_handling { HANDLING } else { IDLE }, Relaxed);
+    }
+
+    /// Why we failed the connection, if we did.
+    pub(super) fn broken_limit(&self) -> Option<&'static str> {
+        self.0.broken_limit.get().copied()
+    }
+
+    fn fail<T>(&self, reason: &'static str) -> Poll<Result<T>> {
+        self.0.broken_limit.get_or_init(|| reason);
+        Poll::Ready(Err(Error::from(ErrorKind::TimedOut)))
     }
 }
 
@@ -30,6 +48,8 @@ pub(super) struct Guarded<S> {
     phase: Phase,
     head: Patience,
     write: Patience,
+    /// The same, for when too much is unread.
+    short_write: Patience,
 }
 
 struct Patience {
@@ -39,37 +59,55 @@ struct Patience {
 }
 
 impl Patience {
-    fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<Result<T>> {
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit)));
-        timer.as_mut().poll(context).map(|()| Err(Error::from(ErrorKind::TimedOut)))
-    }
-
-    fn guard<T>(&mut self, context: &mut Context<'_>, attempt: Poll<Result<T>>) -> Poll<Result<T>> {
-        if attempt.is_pending() {
-            return self.wait(context);
-        }
-        self.timer = None;
-        attempt
+    fn has_run_out(&mut self, context: &mut Context<'_>) -> bool {
+        self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(context).is_ready()
     }
 }
 
 impl<S> Guarded<S> {
     pub(super) fn new(stream: S, header_timeout: Duration, stall_timeout: Duration) -> (Self, Phase) {
-        let (phase, patience) = (Phase::default(), |limit| Patience { limit, timer: None });
-        (Self { stream, phase: phase.clone(), head: patience(header_timeout), write: patience(stall_timeout) }, phase)
+        let [head, write, short_write] =
+            [header_timeout, stall_timeout, unread::STALL].map(|limit| Patience { limit, timer: None });
+        let phase = Phase::default();
+        (Self { stream, phase: phase.clone(), head, write, short_write }, phase)
+    }
+
+    fn guard_write<T>(&mut self, context: &mut Context<'_>, attempt: Poll<Result<T>>) -> Poll<Result<T>> {
+        if attempt.is_pending() {
+            return self.await_reader(context);
+        }
+        (self.write.timer, self.short_write.timer) = (None, None);
+        attempt
+    }
+
+    fn await_reader<T>(&mut self, context: &mut Context<'_>) -> Poll<Result<T>> {
+        if self.write.has_run_out(context) {
+            return self.phase.fail("it does not read its reply (--stall-timeout)");
+        }
+        let is_stalled = self.short_write.has_run_out(context);
+        if (is_stalled && unread::is_exceeded()) || unread::is_overdue() {
+            return self.phase.fail("it is slow to read its reply, and too much is unread (--max-memory)");
+        }
+        if is_stalled {
+            self.short_write.timer = None;
+            self.short_write.has_run_out(context);
+        }
+        Poll::Pending
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<Result<()>> {
         let attempt = Pin::new(&mut self.stream).poll_read(context, buffer);
-        match (self.phase.0.load(Relaxed), attempt.is_ready()) {
-            (READING_HEAD, false) => return self.head.wait(context),
-            (READING_HEAD, true) => {}
+        match (self.phase.0.phase.load(Relaxed), attempt.is_ready()) {
+            (READING_HEAD, false) if self.head.has_run_out(context) => {
+                return self.phase.fail("the head of its request took too long (--header-timeout)");
+            }
+            (READING_HEAD, _) => {}
             (phase, is_ready) => {
                 self.head.timer = None;
                 if phase == IDLE && is_ready {
-                    self.phase.0.store(READING_HEAD, Relaxed);
+                    self.phase.0.phase.store(READING_HEAD, Relaxed);
                 }
             }
         }
@@ -88,7 +126,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
         let attempt = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.write.guard(context, attempt)
+        self.guard_write(context, attempt)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -97,11 +135,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let attempt = Pin::new(&mut self.stream).poll_flush(context);
-        if attempt.is_pending() { self.write.wait(context) } else { attempt }
+        if attempt.is_pending() { self.await_reader(context) } else { attempt }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let attempt = Pin::new(&mut self.stream).poll_shutdown(context);
-        self.write.guard(context, attempt)
+        self.guard_write(context, attempt)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) use listen::{bind, resolve};
 use mcp_bridge_gate::Rules;
 pub(crate) use routes::{Route, Routes, mount};
 use service::Service;
-pub(crate) use service::{CORE_FAILED, Handler, Refusal, linger};
+pub(crate) use service::{Handler, Refusal, linger};
 use tokens::Tokens;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -32,7 +32,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::log::log;
+use crate::log::{self, log};
 
 /// Longer than the pools of clients and proxies keep a connection, so that they close it first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -57,6 +57,24 @@ pub(crate) struct Options {
     pub(crate) stall_timeout: Duration,
 }
 
+impl Options {
+    pub(crate) fn is_open(&self) -> bool {
+        self.rules.api_keys.is_empty() && self.oauth.is_none()
+    }
+
+    fn describe_guard(&self) -> String {
+        let keys = (!self.rules.api_keys.is_empty())
+            .then(|| format!("an API key, of which there are {}", self.rules.api_keys.len()));
+        let tokens = self.oauth.as_ref().map(|policy| format!("an OAuth access token from {}", policy.issuer));
+        match Vec::from_iter(keys.into_iter().chain(tokens)).join(", or by ") {
+            ways if ways.is_empty() => {
+                "callers are not authenticated; --api-key or --oauth-issuer would require it".into()
+            }
+            ways => format!("callers are authenticated by {ways}"),
+        }
+    }
+}
+
 pub(crate) struct HttpFront {
     /// Such as `http://127.0.0.1:8000`.
     pub(crate) origin: String,
@@ -78,6 +96,7 @@ impl HttpFront {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let tokens = options.oauth.clone().map(|policy| Tokens::start(policy, scheme, &bound, &options.mounts));
         let tokens = tokens.transpose()?;
+        log!(Info, "{}", options.describe_guard());
         if let Some(path) = &options.port_file {
             listen::write_port_file(path, bound[0].port())?;
         }
@@ -122,11 +141,11 @@ impl<H: Handler> Acceptor<H> {
         let patience = if place.is_ok() { self.service.options.header_timeout } else { Duration::from_secs(1) };
         match self.tls.clone() {
             None => self.serve(stream, peer, patience, place.is_ok()).await,
-            Some(tls) => {
-                if let Ok(Ok(stream)) = timeout(patience, tls.accept(stream)).await {
-                    self.serve(stream, peer, patience, place.is_ok()).await;
-                }
-            }
+            Some(tls) => match timeout(patience, tls.accept(stream)).await {
+                Ok(Ok(stream)) => self.serve(stream, peer, patience, place.is_ok()).await,
+                Ok(Err(error)) => log!(Debug, "a TLS handshake with {} failed: {error}", peer.ip()),
+                Err(_) => log_drop(peer, "its TLS handshake took too long (--header-timeout)"),
+            },
         }
     }
 
@@ -149,11 +168,19 @@ impl<H: Handler> Acceptor<H> {
         );
         tokio::select! {
             biased;
-            _ = &mut connection => {}
+            outcome = &mut connection => {
+                let is_too_large = outcome.is_err_and(|error| error.is_parse_too_large());
+                let reason = phase.broken_limit().or(is_too_large.then_some("the head of its request is over 256 KiB"));
+                reason.into_iter().for_each(|reason| log_drop(peer, reason));
+            }
             _ = self.stop.changed() => {
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;
             }
         }
     }
+}
+
+fn log_drop(peer: SocketAddr, reason: &str) {
+    log::refusal(reason, || format!("closed a connection from {}: {reason}", peer.ip()));
 }

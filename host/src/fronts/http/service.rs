@@ -18,20 +18,24 @@ use tokio::time::timeout;
 use super::Options;
 use super::guarded::Phase;
 use super::tokens::Tokens;
+use crate::log::{self, Level, log};
+use crate::loops;
+use crate::status::Health;
 
 /// A body that was refused is read for this long, or its sender would see a reset and no reason.
 const LINGER: Duration = Duration::from_secs(5);
+/// How often a health check looks again at a server that is just starting.
+const HEALTH_POLL: Duration = Duration::from_millis(10);
 
 /// A status, and our own text with nothing in it that JSON would have to escape.
 pub(crate) type Refusal = (u16, &'static str);
-pub(crate) const CORE_FAILED: Refusal = (500, "the bridge's core failed, and the call may have run");
 
 /// What stands behind the gate.
 pub(crate) trait Handler: Send + Sync + 'static {
     type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
 
-    /// Whether all is well, if `path` is one of `health_paths`, or a server's own form of one.
-    fn health(&self, path: &str, health_paths: &[String]) -> Option<bool>;
+    /// How it is, if `path` is one of `health_paths`, or a server's own form of one.
+    fn health(&self, path: &str, health_paths: &[String]) -> Option<Health>;
 
     /// `head` still has the caller's credentials.
     fn handle(
@@ -64,16 +68,31 @@ impl<H: Handler> Service<H> {
     ) -> Result<Response<Either<Full<Bytes>, H::Body>>, Infallible> {
         phase.set_handling(true);
         let (head, body) = request.into_parts();
-        let response = match self.judge(&head, peer, has_place).await.unwrap_or_else(Verdict::Answer) {
+        // The query may hold a session's id.
+        let (method, uri, began) = (head.method.clone(), head.uri.clone(), log::is_on(Level::Debug).then(Instant::now));
+        let request = || format!("{method:.20} {:.200} from {peer}", uri.path());
+        let outcome = match self.judge(&head, peer, has_place).await.unwrap_or_else(Verdict::Answer) {
             Verdict::Answer(answer) => {
                 linger(body);
-                respond(answer)
+                Err(answer)
             }
-            Verdict::Admit { caller, headers } => match self.handler.handle(head, body, caller).await {
-                Ok(response) => with_headers(response.map(Either::Right), headers),
-                Err((status, reason)) => respond(Answer::refusal(status, reason, headers)),
+            Verdict::Admit { caller, mut headers } => match self.handler.handle(head, body, caller).await {
+                Ok(response) => Ok(with_headers(response.map(Either::Right), headers)),
+                Err((status, reason)) => {
+                    headers.extend((status == 503).then(|| ("retry-after", "1".into())));
+                    Err(Answer::refusal(status, reason, headers))
+                }
             },
         };
+        let response = outcome.unwrap_or_else(|answer| {
+            if let Some(cause) = &answer.cause {
+                log::refusal(cause.reason, || format!("refused {} with {}: {cause}", request(), answer.status));
+            }
+            respond(answer)
+        });
+        if let Some(began) = began {
+            log!(Debug, "HTTP {}: {} in {} ms", request(), response.status().as_u16(), began.elapsed().as_millis());
+        }
         phase.set_handling(false);
         Ok(response)
     }
@@ -86,12 +105,16 @@ impl<H: Handler> Service<H> {
         };
         if !has_place {
             let headers = vec![("retry-after", "1".into())];
-            return readable(Answer::refusal(503, "too many connections (--max-connections)", headers));
+            let refusal = Answer::refusal(503, "too many connections (--max-connections)", headers);
+            return readable(refusal.with_detail(format!("expected at most {}", self.options.max_connections)));
         }
         if matches!(head.method, Method::GET | Method::HEAD)
-            && let Some(is_healthy) = self.handler.health(path, &self.options.health_paths)
+            && let Some(health) = self.health(path).await
         {
-            return readable(Answer::health(is_healthy));
+            return readable(Answer::health(health == Health::Good));
+        }
+        if loops::is_own(&head.headers) {
+            return Err(Answer::refusal(508, "this server's URL leads back to this very bridge", Vec::new()));
         }
         // A proxy before us may have judged the other one.
         if head.headers.get_all(HOST).iter().nth(1).is_some() {
@@ -102,14 +125,27 @@ impl<H: Handler> Service<H> {
         let mut headers = self.gate().screen(&request)?;
         if let Some(body) = tokens.metadata(&request, path) {
             headers.push(("content-type", "application/json".into()));
-            return Err(Answer { status: 200, headers, body });
+            return Err(Answer { status: 200, headers, body, cause: None });
         }
         let key_holder = self.gate().key_holder(&request);
         let caller = match key_holder {
             Some(caller) => caller,
-            None => tokens.identify(&request, path, &headers).await?,
+            None => {
+                let outcome = tokens.identify(&request, path, &headers).await;
+                outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?
+            }
         };
         Ok(self.gate().admit(&request, caller, headers, self.now()))
+    }
+
+    /// Scripts ask as soon as the port is open, and most servers answer a moment later.
+    async fn health(&self, path: &str) -> Option<Health> {
+        loop {
+            match self.handler.health(path, &self.options.health_paths)? {
+                Health::Pending => tokio::time::sleep(HEALTH_POLL).await,
+                health => return Some(health),
+            }
+        }
     }
 
     fn gate(&self) -> MutexGuard<'_, Gate> {

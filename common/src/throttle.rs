@@ -1,0 +1,44 @@
+//! Keeps a peer from flooding the log with lines of one kind.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const WINDOW: Duration = Duration::from_secs(10);
+const LINES_OF_A_KIND: u32 = 3;
+const MAX_KINDS: usize = 64;
+/// Lines that begin alike, but for their numbers, are of one kind.
+const KIND_LENGTH: usize = 40;
+
+#[derive(Default)]
+pub struct Throttle {
+    window_ends: Duration,
+    counts: BTreeMap<String, u32>,
+    left_out: u64,
+}
+
+impl Throttle {
+    pub const fn new() -> Self {
+        Self { window_ends: Duration::ZERO, counts: BTreeMap::new(), left_out: 0 }
+    }
+
+    /// The line to log, if any. It says how many were left out before it. `now` is from any start.
+    pub fn admit(&mut self, now: Duration, kind: &str, line: impl FnOnce() -> String) -> Option<String> {
+        if now >= self.window_ends {
+            self.window_ends = now + WINDOW;
+            self.counts.clear();
+        }
+        let kind: String = kind.chars().filter(|letter| !letter.is_ascii_digit()).take(KIND_LENGTH).collect();
+        let has_room = self.counts.len() < MAX_KINDS || self.counts.contains_key(&kind);
+        let Some(count) =
+            has_room.then(|| self.counts.entry(kind).or_default()).filter(|count| **count < LINES_OF_A_KIND)
+        else {
+            self.left_out += 1;
+            return None;
+        };
+        *count += 1;
+        Some(match std::mem::take(&mut self.left_out) {
+            0 => line(),
+            left_out => format!("{} ({left_out} earlier refusals were not logged)", line()),
+        })
+    }
+}
