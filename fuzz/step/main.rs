@@ -1,7 +1,7 @@
 //! The whole core, under any of its configurations, between peers that do anything in any order.
 //!
 //! The tests' host holds it to `wit/core.wit`. Whatever it sends as a message must be JSON, and it must
-//! leave no client or process behind when it stops.
+//! leave no client or process behind when it stops. Its memory must stay in proportion to its input.
 
 #![no_main]
 
@@ -23,9 +23,28 @@ use support::{Channel, EVENT_STREAM, Host, JSON, Peer, STDIO};
 /// A number picks from the channels, sessions or ids so far, the newest first.
 #[derive(Arbitrary, Debug)]
 enum Move {
-    ClientSays { session: Option<u8>, payload: Payload },
-    Requests { kind: u8, session: u8, last_event: bool },
-    ServerSays { channel: u8, status: u8, is_stream: bool, payload: Payload },
+    ClientSays {
+        session: Option<u8>,
+        payload: Payload,
+    },
+    Requests {
+        kind: u8,
+        session: u8,
+        last_event: bool,
+    },
+    ServerSays {
+        channel: u8,
+        status: u8,
+        is_stream: bool,
+        payload: Payload,
+    },
+    /// The same line, many times in one read.
+    ServerFloods {
+        channel: u8,
+        payload: Payload,
+        times: u8,
+    },
+    BecomesCaller(bool),
     Ends(u8),
     Fails(u8, u8),
     Congested(u8, bool),
@@ -44,11 +63,17 @@ struct Scene {
     last_event: Option<String>,
 }
 
+/// What the core may hold at once, and for each byte that it has been given. An entry of two bytes gets a whole error.
+const FIXED_MEMORY: i64 = 1 << 20;
+const MEMORY_A_BYTE: i64 = 400;
+
 libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<Move>)| {
     let mut scene = Scene::new(input.0);
     for next in input.1 {
         scene.look();
         scene.make(next);
+        let (peak, given) = (scene.host.peak_bytes, scene.host.given_bytes as i64);
+        assert!(peak <= FIXED_MEMORY + MEMORY_A_BYTE * given, "{peak} bytes for {given}");
         if scene.host.exit_code.is_some() {
             return;
         }
@@ -73,6 +98,7 @@ fn config([shape, option]: [u8; 2]) -> Value {
         json!({"serverEra": "legacy", "timeout": 3, "maxInFlight": 2, "maxMessage": 400, "resumeBuffer": 100}),
         json!({"stateless": true, "metrics": true}),
         json!({"isolate": "session", "maxSessions": 2, "maxParked": 1}),
+        json!({"serverEra": "legacy", "maxMemory": 1 << 18, "timeout": 3, "hangTimeout": 2}),
         json!({"transport": "sse-first"}),
         json!({"denyTools": ["b*"], "trace": true}),
         json!({"interceptors": [{"kind": "latency", "max": 1}, {"kind": "faults", "errorRate": 0.2}]}),
@@ -146,12 +172,17 @@ impl Scene {
             }
             Move::Requests { kind, session, last_event } if takes_requests => self.request(kind, session, last_event),
             Move::ServerSays { channel, status, is_stream, payload } => {
-                let servers =
-                    Vec::from_iter(self.channels.iter().copied().filter(|&one| one % 2 == 1 && self.may_speak(one)));
-                if let Some(channel) = pick(&servers, channel) {
+                if let Some(channel) = self.server(channel) {
                     self.server_says(channel, status, is_stream, &payload.text(&self.ids));
                 }
             }
+            Move::ServerFloods { channel, payload, times } => {
+                if let Some(channel) = self.server(channel).filter(|&channel| !self.is_fetch(channel)) {
+                    let line = payload.text(&self.ids) + "\n";
+                    self.host.feed(channel, line.repeat(usize::from(times).min(1 + 50_000 / line.len())));
+                }
+            }
+            Move::BecomesCaller(is_other) => self.host.caller = is_other.into(),
             Move::Ends(channel) => {
                 let has_begun = |&one: &Channel| !self.is_fetch(one) || self.responded.contains(&one);
                 if let Some(channel) = self.live(channel).filter(has_begun).filter(|&one| self.ended.insert(one)) {
@@ -235,6 +266,10 @@ impl Scene {
             }
             _ => self.host.fail(channel, FailureKind::Broken),
         }
+    }
+
+    fn server(&self, number: u8) -> Option<Channel> {
+        pick(&Vec::from_iter(self.channels.iter().copied().filter(|&one| one % 2 == 1 && self.may_speak(one))), number)
     }
 
     fn live(&self, number: u8) -> Option<Channel> {

@@ -12,6 +12,14 @@ pub enum Payload {
     /// The numbers pick a place and a value.
     Changed(Stock, [Option<(u8, u8)>; 2]),
     Batch([Stock; 2]),
+    /// A batch of so many hundred copies.
+    LongBatch(Stock, u8),
+    /// A batch of so many thousand entries that are no messages.
+    Numbers(u8),
+    /// So many hundred more keys beside those of `params` or `result`.
+    Wide(Stock, u8),
+    /// So many hundred bytes more there.
+    Padded(Stock, u8),
     Endpoint,
     Text(String),
 }
@@ -45,10 +53,20 @@ impl Payload {
                 message.to_string()
             }
             Self::Batch(stocks) => Value::from_iter(stocks.iter().map(|stock| stock.message(ids))).to_string(),
+            Self::LongBatch(stock, count) => repeated(&stock.message(ids).to_string(), usize::from(count % 8) * 100),
+            Self::Numbers(count) => repeated("1", usize::from(count % 8) * 1000),
+            Self::Wide(stock, count) => {
+                stock.with(ids, (0..usize::from(count % 8) * 100).map(|number| (format!("k{number}"), json!(1))))
+            }
+            Self::Padded(stock, count) => stock.with(ids, [("a".into(), "x".repeat(usize::from(*count) * 100).into())]),
             Self::Endpoint => "/message?sessionId=1".into(),
             Self::Text(text) => text.clone(),
         }
     }
+}
+
+fn repeated(entry: &str, count: usize) -> String {
+    format!("[{}]", vec![entry; count].join(","))
 }
 
 fn member<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
@@ -59,6 +77,13 @@ fn member<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
 }
 
 impl Stock {
+    fn with(&self, ids: &[Value], members: impl IntoIterator<Item = (String, Value)>) -> String {
+        let mut message = self.message(ids);
+        let holder = if message.get("method").is_some() { "params" } else { "result" };
+        members.into_iter().for_each(|(key, value)| *member(&mut message[holder], &key) = value);
+        message.to_string()
+    }
+
     fn message(&self, ids: &[Value]) -> Value {
         let (id, asked) = (u64::from(self.id % 4), pick(ids, self.id).unwrap_or_default());
         let resource = || json!({"uri": "file:///a"});

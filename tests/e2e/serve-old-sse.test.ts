@@ -49,3 +49,17 @@ test("--sse-path and --message-path move the endpoints", async (t) => {
   const { origin } = await serveScripted(t, ["--sse-path", "/events", "--message-path", "/inbox"]);
   assert.equal((await openOldSession(`${origin}/events`)).endpoint.pathname, "/inbox");
 });
+
+for (const [flags, prefix, start] of [
+  [[], "/tools/", "/tools/message?"],
+  [[], "/outer, /inner", "/outer/message?"],
+  [[], "//other.example", "/message?"],
+  [[], "https://other.example", "/message?"],
+  [["--baseUrl", "https://mcp.example/base"], "/tools", "https://mcp.example/base/message?"],
+]) {
+  test(`with ${flags.join(" ") || "no flag"} and the X-Forwarded-Prefix ${prefix}, a client is sent to ${start}`, async (t) => {
+    const stream = new Reply(`${(await serveScripted(t, flags)).origin}/sse`, { headers: { "x-forwarded-prefix": prefix } });
+    const { data } = await until(() => stream.events[0], "the endpoint");
+    assert.ok(data.startsWith(start), data);
+  });
+}

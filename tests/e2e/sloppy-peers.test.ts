@@ -102,3 +102,11 @@ test("input_required that asks for nothing and has no state fails the call at on
   assert.equal((await client.answer(1)).error.code, Code.badReply);
   assert.equal(remote.received("work").length, 1);
 });
+
+test("params and _meta that PHP has written as [] reach the server as objects", async (t) => {
+  const { url, child } = await serveScripted(t);
+  const session = await Session.open(url);
+  await session.send('{"jsonrpc":"2.0","id":1,"method":"tools/list","params":[]}').answer(1);
+  await session.send('{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{"_meta":[ ]}}').answer(2);
+  assert.deepEqual(child.received("tools/list").map(({ params }) => params), [{}, { _meta: {} }]);
+});

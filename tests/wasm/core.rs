@@ -33,6 +33,10 @@ impl machine::GuestBridge for Bridge {
             Event::Data(chunk) => vec![say(&String::from_utf8_lossy(&chunk.bytes))],
             Event::Response(response) => vec![say(&format!("response {} {:?}", response.status, response.headers))],
             Event::Failed(failure) if failure.channel % 2 == 1 => vec![say(&format!("failed {}", failure.reason))],
+            Event::Request(request) if request.target == "/stream" => {
+                let headers = vec![("content-type".into(), "text/event-stream".into())];
+                vec![Action::Reply(Reply { channel: request.channel, status: 200, headers, body: None })]
+            }
             Event::Request(request) => {
                 mischief::commit(&request.target[1..]);
                 let (status, body) = (request.target[1..].parse().unwrap_or(200), format!("{:?}", request.headers));

@@ -312,6 +312,7 @@ impl Hub {
             return false;
         };
         call.heard + timeout <= io.now
+            && self.questions.is_empty()
             && self.calls.values().filter(is_awaited).all(|other| other.opened >= call.opened)
     }
 

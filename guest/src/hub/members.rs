@@ -171,7 +171,7 @@ impl Hub {
     pub(crate) fn leave(&mut self, io: &mut Io, id: MemberId) {
         let Some(member) = self.members.remove(&id) else { return };
         if !self.questions.is_empty() {
-            self.abandon_questions(id);
+            self.abandon_questions(io, id);
         }
         self.cancel_all(io, id);
         for uri in member.subscriptions {

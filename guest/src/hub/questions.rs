@@ -186,9 +186,9 @@ impl Hub {
         }
     }
 
-    pub(super) fn abandon_questions(&mut self, member: MemberId) {
-        let abandoned: Vec<Question> = self.questions.extract_if(.., |question| question.is_with(member)).collect();
-        for question in abandoned {
+    pub(super) fn abandon_questions(&mut self, io: &Io, member: MemberId) {
+        while let Some(index) = self.questions.iter().position(|question| question.is_with(member)) {
+            let question = self.close_question(io, index);
             self.refuse(&question.id, "the client has gone".to_owned());
         }
     }

@@ -26,6 +26,14 @@ pub(crate) struct Host {
     /// The channels that the core has opened, and that the test has not taken yet.
     pub(crate) opened: VecDeque<Channel>,
     pub(crate) is_healthy: bool,
+    /// Who the gate says makes the next requests.
+    pub(crate) caller: u64,
+    pub(crate) log: Vec<String>,
+    /// Of all the data that the core has been given.
+    pub(crate) given_bytes: usize,
+    /// The most that it has held at once, in any step.
+    pub(crate) peak_bytes: i64,
+    held_bytes: i64,
     pub(crate) exit_code: Option<i32>,
 }
 
@@ -67,6 +75,11 @@ impl Host {
             last_request: 0,
             opened: VecDeque::new(),
             is_healthy: true,
+            caller: 0,
+            log: Vec::new(),
+            given_bytes: 0,
+            peak_bytes: 0,
+            held_bytes: 0,
             exit_code: None,
         };
         host.add(STDIO, Peer::Stdio);
@@ -84,7 +97,17 @@ impl Host {
 
     pub(crate) fn step(&mut self, events: Vec<Event>) {
         assert_eq!(self.exit_code, None, "the core has exited");
-        let outcome = self.bridge.step((START + self.now).as_micros() as u64, events);
+        let size = |event: &Event| if let Event::Data(chunk) = event { chunk.bytes.len() } else { 0 };
+        self.given_bytes += events.iter().map(size).sum::<usize>();
+        // The core frees the events and we free the actions, so both happen within the count.
+        let mut outcome = None;
+        let counts = allocation_counter::measure(|| {
+            let own = self.bridge.step((START + self.now).as_micros() as u64, events.clone());
+            allocation_counter::opt_out(|| outcome = Some(own.clone()));
+        });
+        self.peak_bytes = self.peak_bytes.max(self.held_bytes + counts.bytes_max as i64);
+        self.held_bytes += counts.bytes_current;
+        let outcome = outcome.unwrap();
         self.deadline = outcome.deadline.map(|at| Duration::from_micros(at).saturating_sub(START));
         outcome.actions.into_iter().for_each(|action| self.perform(action));
     }
@@ -113,7 +136,7 @@ impl Host {
         self.last_request += 2;
         let (channel, headers) = (self.last_request, owned(headers));
         self.add(channel, Peer::Client);
-        let request = Request { channel, method: method.into(), target: target.into(), headers, caller: 0 };
+        let request = Request { channel, method: method.into(), target: target.into(), headers, caller: self.caller };
         self.step(vec![Event::Request(request)]);
         channel
     }
@@ -173,6 +196,10 @@ impl Host {
         -allocation_counter::measure(|| drop(self.bridge)).count_current
     }
 
+    pub(crate) fn times_logged(&self, text: &str) -> usize {
+        self.log.iter().filter(|line| line.contains(text)).count()
+    }
+
     fn perform(&mut self, action: Action) {
         assert_eq!(self.exit_code, None, "{action:?} follows the exit");
         match action {
@@ -190,7 +217,10 @@ impl Host {
             Action::Close(channel) => assert!(!std::mem::replace(&mut self.wire_mut(channel).is_closed, true)),
             Action::Health(is_healthy) => self.is_healthy = is_healthy,
             Action::Exit(code) => self.exit_code = Some(code),
-            Action::Log(line) => eprintln!("{:?} {}", self.now, line.text),
+            Action::Log(line) => {
+                eprintln!("{:?} {}", self.now, line.text);
+                self.log.push(line.text);
+            }
             Action::Pause(_) | Action::Resume(_) | Action::Trace(_) => {}
         }
     }

@@ -1,5 +1,6 @@
 //! What a token says, and whether its issuer really said it.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
 use serde_json::{Map, Value};
@@ -120,4 +121,16 @@ fn is_signed(token: &str, header: &Header, keys: &Snapshot) -> Result<bool, Deni
         }
     }
     Ok(false)
+}
+
+/// For the log: those of a token's claims that decide whether it is admitted, with nothing that could be used again.
+pub(super) fn describe(token: &str) -> String {
+    let payload = token.split('.').nth(1).filter(|_| token.len() <= MAX_TOKEN);
+    let payload = payload.and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
+    let Some(claims) = payload.and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok()) else {
+        return "a token that is no JWT".into();
+    };
+    let names = ["iss", "aud", "client_id", "scope", "scp", "exp", "nbf"].into_iter();
+    let shown = names.filter_map(|name| Some(format!("{name} {:.200}", claims.get(name)?.to_string())));
+    format!("a token with {}", Vec::from_iter(shown).join(", "))
 }

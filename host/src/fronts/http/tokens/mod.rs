@@ -22,8 +22,6 @@ use reqwest::Url;
 use resources::{METADATA_PATH, Name, Resources};
 use sha2::{Digest, Sha256};
 
-use crate::log::log;
-
 const MAX_REMEMBERED: usize = 4096;
 /// Keeps the numbers of subjects apart from those of API keys.
 const SUBJECT: u64 = 1 << 63;
@@ -97,7 +95,19 @@ impl Tokens {
                 None => Box::pin(self.examine(token, path)).await,
             },
         };
-        outcome.map_err(|denial| self.refuse(denial, self.resources.nearest(request.host, path), headers.clone()))
+        outcome.map_err(|denial| {
+            let resource = self.resources.nearest(request.host, path);
+            let got = request.bearer().map_or_else(|| "no token".into(), claims::describe);
+            let detail = format!("got {got}, expected {}", self.expectation(resource));
+            self.refuse(denial, resource, headers.clone()).with_detail(detail)
+        })
+    }
+
+    fn expectation(&self, resource: &Name) -> String {
+        let Policy { issuer, audiences, scopes, .. } = &self.policy;
+        let audiences = if audiences.is_empty() { resource.text.clone() } else { audiences.join(" or ") };
+        let scopes = if scopes.is_empty() { String::new() } else { format!(", scope {}", scopes.join(" ")) };
+        format!("iss {issuer}, aud {audiences}{scopes}")
     }
 
     fn recall(&self, token: &str, path: &str) -> Option<Result<u64, Denial>> {
@@ -143,7 +153,6 @@ impl Tokens {
         };
         let mut challenge = String::from("Bearer ");
         if let Some(error) = error {
-            log!(Debug, "refused a request: {reason}");
             challenge += &format!(r#"error="{error}", error_description="{reason}", "#);
         }
         challenge += &format!(r#"resource_metadata="{}""#, resource.metadata_url());
