@@ -42,6 +42,20 @@ for (const [order, cause] of [
   });
 }
 
+test("a trap ends an event stream with an error, and does not let it pass for complete", async (t) => {
+  const { origin, get } = await listening(t, ["serve", "--demo"]);
+  const stream = await new Reply(`${origin}/stream`).opened();
+  await get("/trap");
+  assert.match((await stream.done()).all[0].error.message, /core failed/);
+  assert.equal(stream.error?.code, "ECONNRESET");
+});
+
+test("a compile that takes a while says so first", async (t) => {
+  const [file, own] = [join(scratchDir(t), "bridge.wasm"), { env: { MCP_BRIDGE_CACHE_DIR: scratchDir(t) } }];
+  await runToEnd(t, ["export", file]);
+  await new Bridge(t, ["run", file, "serve", "--demo", "--port", "0"], own).logged(/compiling \d+ kB of WebAssembly/);
+});
+
 for (const verb of ["connect", "edge"]) {
   test(`behind HTTP under ${verb}, a runaway fails its request, and the bridge goes on`, async (t) => {
     const { get, bridge } = await listening(t, [verb, (await site(t)).origin, ...LIMITS]);

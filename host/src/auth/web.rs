@@ -140,6 +140,7 @@ impl Web<'_> {
             anyhow!(Outage(OutageKind::Unreachable, reason))
         };
         let mut response = request.headers(headers).send().await.map_err(unreachable)?;
+        crate::log::log!(Debug, "HTTP request for OAuth to {}: {}", bare(&url), response.status().as_u16());
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend(chunk);
