@@ -77,6 +77,7 @@ rust-tests *args:
 
 # Check formatting, lints and types in every language
 lint: dev
+    {{ dev_binary }} export {{ dev_binary }}.wasm
     cargo fmt --all --check
     cargo fmt --check --manifest-path benches/Cargo.toml
     cargo fmt --check --manifest-path fuzz/Cargo.toml
@@ -95,7 +96,6 @@ lint: dev
             --target-dir "$MCP_BRIDGE_WASM/target" -- -D warnings || exit; \
     done
     npm --prefix tests run lint
-    {{ dev_binary }} export {{ dev_binary }}.wasm
     examples/edge/workerd/build.sh {{ dev_binary }}.wasm
     tsc --project examples/edge/workerd
     eslint --config tests/eslint.config.js $(git ls-files 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')

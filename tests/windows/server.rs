@@ -23,7 +23,7 @@ pub(crate) fn run(arguments: &[String]) {
         };
         answer["jsonrpc"] = "2.0".into();
         answer["id"] = request["id"].clone();
-        write!(stdout(), "{answer}\r\n").unwrap();
+        stdout().write_all(format!("{answer}\r\n").as_bytes()).unwrap();
     }
     std::thread::sleep(2 * crate::runner::HANG_GUARD);
 }
