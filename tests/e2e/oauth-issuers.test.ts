@@ -180,6 +180,12 @@ for (const [name, accepts] of [
   });
 }
 
+test("a person who declines is not asked for other scopes", async (t) => {
+  const authority = await start(t, { error: { error: "access_denied", error_description: "The user denied the scopes." } });
+  assert.match((await refusal(authority.connect())).message, /access_denied/);
+  assert.equal(authority.visits.length, 1);
+});
+
 test("a form that holds an error is a refusal", async (t) => {
   const authority = await start(t, { outage: [200, "error=bad_verification_code&error_description=It+has+expired."] });
   assert.match((await refusal(authority.connect())).message, /bad_verification_code \(It has expired\.\)/);

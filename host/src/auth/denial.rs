@@ -14,8 +14,9 @@ impl Denial {
         self.complaint.starts_with("invalid_grant")
     }
 
+    /// A person who declines is not asked again.
     pub(super) fn is_of_scope(&self) -> bool {
-        self.mentions("scope") && !self.is_of_resource()
+        self.mentions("scope") && !self.is_of_resource() && !self.complaint.starts_with("access_denied")
     }
 
     pub(super) fn is_of_resource(&self) -> bool {

@@ -105,13 +105,13 @@ impl OAuth {
     pub(super) fn options_for(
         &self,
         target: &Target,
-        _outbound: &Outbound,
+        outbound: &Outbound,
         typed_url: &str,
         port: Option<NonZeroU16>,
         preset: &Preset,
     ) -> Result<Options> {
         let options = self.interpret(target, preset).and_then(|options| {
-            let redirect = self.callback.redirect(&options, preset, port, typed_url, &[])?;
+            let redirect = self.callback.redirect(&options, preset, port, typed_url, &outbound.typed_headers())?;
             Ok(Options { redirect, ..options })
         });
         options.map_err(|error| usage(format!("{error:#}")))
