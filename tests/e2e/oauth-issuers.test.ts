@@ -234,7 +234,7 @@ test("a refresh token that gets 500 for ever leads to a login at the third start
   authority.accessTokens.clear();
   authority.onGrant = (form) => (isRefresh(form) ? [500, { error: "server_error" }] : undefined);
   const attempt = () => refusal(authority.connect(["--retry-for", "0"]));
-  for (const _ of [1, 2]) assert.match((await attempt()).message, /server_error/);
+  for (let time = 0; time < 2; time += 1) assert.match((await attempt()).message, /server_error/);
   assert.equal(authority.visits.length, 1);
   authority.error = { error: "access_denied" };
   assert.equal((await attempt()).code, Code.unauthorized);
