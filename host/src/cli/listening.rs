@@ -306,3 +306,25 @@ fn path(text: &str) -> Result<String, String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
     is_plain.then(|| format!("/{}", text.trim_matches('/'))).ok_or_else(|| "expected a URL path such as /mcp".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, FromArgMatches};
+
+    use super::super::{Cli, foreign};
+    use super::*;
+
+    #[test]
+    fn keep_alive_pings_only_without_a_value() {
+        for (flags, expected) in [
+            ("--keep-alive", [None, Some(30.0)]),
+            ("--keep-alive 5", [Some(5.0), None]),
+            ("--keep-alive --ping-interval 60", [None, Some(60.0)]),
+        ] {
+            let line = ["bridge", "connect"].into_iter().chain(flags.split(' '));
+            let matches = foreign::adapt(Cli::command()).get_matches_from(line);
+            let config = json!(Listening::from_arg_matches(matches.subcommand().unwrap().1).unwrap());
+            assert_eq!(["keepAlive", "pingInterval"].map(|key| config[key].as_f64()), expected, "{flags}");
+        }
+    }
+}

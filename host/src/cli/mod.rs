@@ -48,7 +48,8 @@ const EXAMPLES: &str = "Examples:
 
 /// Joins any MCP client to any MCP server, over stdio or HTTP, across protocol revisions.
 #[derive(Parser)]
-#[command(name = NAME, version, propagate_version = true, disable_help_flag = true, disable_help_subcommand = true, after_help = EXAMPLES)]
+#[command(name = NAME, version, propagate_version = true, after_help = EXAMPLES)]
+#[command(disable_help_flag = true, disable_version_flag = true, disable_help_subcommand = true)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -58,6 +59,9 @@ pub(crate) struct Cli {
     /// Show every flag
     #[arg(long, global = true, action = ArgAction::HelpLong, display_order = 999)]
     help_all: Option<bool>,
+    /// Show the version
+    #[arg(short = 'V', long, global = true, action = ArgAction::Version, display_order = 1000, hide_short_help = true)]
+    version: Option<bool>,
 }
 
 #[derive(Subcommand)]
