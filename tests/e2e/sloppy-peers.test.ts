@@ -88,7 +88,7 @@ test("a null that a server would choke on is left out, and any other wrong type 
     session.send(request(1, "custom", params));
     assert.deepEqual((await child.next("custom")).params, forwarded);
   }
-  for (const _meta of [[], { progressToken: {} }]) {
+  for (const _meta of [[1], { progressToken: {} }]) {
     assert.equal((await session.ask(request(2, "custom", { _meta }))).error.code, Code.invalidRequest);
   }
 });

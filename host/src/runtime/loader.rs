@@ -37,7 +37,13 @@ impl Checksum {
 impl Loader {
     /// With any checksum, every file must match one.
     pub(crate) fn new(checksums: &[Checksum]) -> Result<Self> {
-        let engine = Engine::new(precompiled::prepare(&mut engine::config()))?;
+        let mut config = engine::config();
+        // wasmtime keeps a module's first memory in a file, to which `ulimit -f` applies. This costs a compile.
+        #[cfg(unix)]
+        if rustix::process::getrlimit(rustix::process::Resource::Fsize).current.is_some_and(|bytes| bytes < 1 << 20) {
+            config.memory_init_cow(false);
+        }
+        let engine = Engine::new(precompiled::prepare(&mut config))?;
         let ticker = engine.clone();
         std::thread::spawn(move || {
             loop {
