@@ -9,6 +9,7 @@ import { site } from "../support/confined.ts";
 import { Issuer } from "../support/issuer.ts";
 import { failure, success } from "../support/messages.ts";
 import { Remote } from "../support/remote.ts";
+import { DEMO, Home } from "../support/server-lists.ts";
 import { page, tool } from "../support/tools.ts";
 
 /** The details by name, and the one check that failed, if any. */
@@ -114,4 +115,58 @@ test("a command that is missing, fails, is silent, or prints to stdout", async (
 test("a list that fails", async (t) => {
   const children = await Children.prepare(t, { script: (message, child) => message.method === "tools/list" && child.send(failure(message.id, -32603, "no database")) });
   assert.match((await examine(t, "--", ...children.command)).failed, /^tools: no database/);
+});
+
+for (const [name, command, error] of [
+  ["Node", ["node", "-e", "require('no-such-package')"], "Error: Cannot find module 'no-such-package'"],
+  ["Node, with fields", ["node", "-e", "fs.readFileSync('/no/such/file')"], "Error: ENOENT: no such file or directory"],
+  ["Python", ["python3", "-c", "import no_such_package"], "ModuleNotFoundError: No module named 'no_such_package'"],
+  ["a long usage text", ["sh", "-c", "{ echo 'error: no KEY'; seq 500; } >&2; exit 2"], "error: no KEY"],
+]) {
+  test(`the error itself is quoted from ${name}`, async (t) => {
+    const { transport } = await examine(t, "--", ...command);
+    assert.ok(transport.split("its stderr says: ")[1].includes(error), transport);
+  });
+}
+
+test("the lines around an error follow it, once", async (t) => {
+  const { stdout } = await runToEnd(t, ["doctor", "--", "sh", "-c", "printf 'Error: no KEY\\n    at main (a.js:1:2)\\nset it first\\n' >&2; exit 1"]);
+  assert.deepEqual(stdout.match(/(?<=^ +\| ).*/gm), ["Error: no KEY", "set it first"]);
+});
+
+test("a list gets one table, and --server the checks of one", async (t) => {
+  const [{ origin }, guarded] = await Promise.all([serve(t, ["--demo"]), serve(t, ["--demo", "--api-key", "key"])]);
+  const mcpServers = {
+    demo: DEMO,
+    fewer: { ...DEMO, disabledTools: ["countdown"], color: "red" },
+    old: { type: "sse", url: `${origin}/sse` },
+    refused: { url: guarded.url, headers: { Authorization: "Bearer secret-1" } },
+    crashing: { command: "node", args: ["-e", "throw new Error('no KEY')"] },
+    missing: { command: "no-such-program" },
+    unset: { ...DEMO, env: { A: "${NOT_SET}" } },
+    "off\n": { ...DEMO, disabled: true },
+  };
+  const home = new Home(t, { "mcp.json": { mcpServers } });
+  const { code, stdout } = await runToEnd(t, ["doctor", "--servers", "mcp.json"], home.options());
+  const lines = stdout.replace(/ +/g, " ").split("\n");
+  [
+    /^SERVER STATE TOOLS CAUSE$/,
+    /^demo ok 2$/,
+    /^fewer ok 1 warning: .*`color` has no effect/,
+    /^old ok 2$/,
+    /^refused FAIL - authorization: .*401/,
+    /^crashing FAIL - transport: .*Error: no KEY/,
+    /^missing FAIL - .*no-such-program/,
+    /^unset FAIL - .*NOT_SET is not set/,
+    /^off\\n off - its entry says so$/,
+  ].forEach((pattern, place) => assert.match(lines[place], pattern));
+  assert.deepEqual([code, stdout.includes("secret-1")], [1, false]);
+  assert.match((await examine(t, "--servers", home.path("mcp.json"), "--server", "old")).transport, /HTTP\+SSE/);
+  assert.match((await examine(t, "--servers", home.path("mcp.json"), "--server", "missing")).failed, /^command: .*PATH/);
+});
+
+test("a list passes with a server that is off, and takes no credential for all", async (t) => {
+  const options = new Home(t, { "mcp.json": { mcpServers: { a: DEMO, b: { disabled: true } } } }).options();
+  assert.equal((await runToEnd(t, ["doctor", "--servers", "mcp.json"], options)).code, 0);
+  assert.match((await runToEnd(t, ["doctor", "--servers", "mcp.json", "--auth", "Bearer a"], options)).stderr, /every server; pick one with --server/);
 });

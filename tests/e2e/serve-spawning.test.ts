@@ -75,3 +75,13 @@ for (const [name, argsFor, cause] of [
     assert.doesNotMatch(stderr, /secret-/);
   });
 }
+
+test("beside --stdio, --env-file takes several files, in their order", async (t) => {
+  const children = await Children.prepare(t);
+  const [a, b, c] = ["A=a\nB=a\nC=a", "B=b\nC=b", "C=c"].map((content) => scratchFile(t, content));
+  await serve(t, ["--env-file", a, b, "--stdio", children.command.map((word) => `'${word}'`).join(" "), "--env-file", c]);
+  const expected = { A: "a", B: "b", C: "c" };
+  assert.deepEqual(pick((await children.next()).identity.env, expected), expected);
+  const { code, stderr } = await runToEnd(t, ["serve", "--port", "0", "--env-file", a, "--stdio", "node", "server.js"]);
+  assert.deepEqual([code, /whole command in its quotes/.test(stderr)], [2, true]);
+});

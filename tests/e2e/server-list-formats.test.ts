@@ -1,11 +1,11 @@
 // The editors' files, as their users write them.
 import assert from "node:assert/strict";
-import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import { test } from "node:test";
 import { runToEnd, serve } from "../support/bridge.ts";
 import { Remote } from "../support/remote.ts";
-import { scratchDir, scratchFile } from "../support/scratch.ts";
+import { scratchFile } from "../support/scratch.ts";
+import { Home } from "../support/server-lists.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 
 /** Says on stderr how it was started. */
@@ -15,11 +15,7 @@ process.stdin.resume();`;
 
 /** Serves the first of `files` from a folder that holds them all, and gives what the server saw. */
 async function started(t, files, { env, flags = [], from = "." } = {}) {
-  const root = realpathSync(scratchDir(t));
-  for (const [path, content] of Object.entries({ "report.js": REPORTER, "sub dir/.keep": "", ...files })) {
-    mkdirSync(dirname(join(root, path)), { recursive: true });
-    writeFileSync(join(root, path), content);
-  }
+  const { root } = new Home(t, { "report.js": REPORTER, "sub dir/.keep": "", ...files });
   const { bridge } = await serve(t, ["--servers", join(root, Object.keys(files)[0]), ...flags], { env, cwd: join(root, from) });
   return { root, bridge, seen: JSON.parse((await bridge.logged(/seen (\{.*\})\n/))[1]) };
 }
@@ -60,6 +56,14 @@ test("defaults, an escape, and the variables of the flags", async (t) => {
   assert.deepEqual([seen.args, seen.A, seen.B], [["one", "two", "", "${UNSET}", "file"], "file", "entry"]);
 });
 
+test("--env-file reaches every server, as the log says, and --servers-env-file only what names it", async (t) => {
+  const files = { "mcp.json": plain({ env: { C: "${A}" } }), vars: "A=one\nB=two" };
+  const [shared, kept] = await Promise.all(["--env-file", "--servers-env-file"].map((flag) => started(t, files, { flags: [flag, "vars"] })));
+  assert.deepEqual([shared, kept].map(({ seen: { A, B, C } }) => [A, B, C]), [["one", "two", "one"], [undefined, undefined, "one"]]);
+  assert.match(shared.bridge.stderr, /warning: every command .* --env-file; .* --servers-env-file/);
+  assert.doesNotMatch(kept.bridge.stderr, /warning/);
+});
+
 for (const [name, content] of [
   ["a BOM and CRLF", `\ufeff${plain({ env: { A: "é" } }).replaceAll("\n", "\r\n")}`],
   ["UTF-16", Buffer.from(`\ufeff${plain({ env: { A: "é" } })}`, "utf16le")],
@@ -70,8 +74,8 @@ for (const [name, content] of [
 }
 
 test("a key that has no effect is warned of, with its line", async (t) => {
-  const { bridge } = await started(t, { "mcp.json": plain({ disabledTools: ["rm"], autoApprove: [] }) });
-  assert.deepEqual(bridge.stderr.match(/line \d+: .*/g), ["line 8: `disabledTools` has no effect here"]);
+  const { bridge } = await started(t, { "mcp.json": plain({ headersHelper: "./headers", autoApprove: [] }) });
+  assert.deepEqual(bridge.stderr.match(/line \d+: .*/g), ["line 8: `headersHelper` has no effect here"]);
 });
 
 for (const [fields, method] of [[{ type: "sse" }, "GET"], [{ type: "streamable-http" }, "POST"], [{ url: undefined, serverUrl: "${URL}" }, "POST"]]) {

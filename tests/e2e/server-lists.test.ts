@@ -4,17 +4,17 @@ import { after, test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { BRIDGE, listen, runToEnd, serve } from "../support/bridge.ts";
+import { listen, runToEnd, serve } from "../support/bridge.ts";
 import { Children } from "../support/children.ts";
 import { post, postModern, Reply, Session } from "../support/http-client.ts";
 import { Issuer } from "../support/issuer.ts";
-import { callTool, echo, initialize, modern, textOf, textResult } from "../support/messages.ts";
+import { callTool, echo, initialize, modern, request, textOf, textResult } from "../support/messages.ts";
 import { Remote } from "../support/remote.ts";
 import { scratchFile } from "../support/scratch.ts";
+import { DEMO } from "../support/server-lists.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 
-const DEMO = { command: BRIDGE, args: ["demo-server"] };
 const list = (owner, mcpServers) => scratchFile(owner, JSON.stringify({ mcpServers }));
 const entryOf = ({ command: [command, ...args] }) => ({ command, args });
 const get = (url) => new Reply(url).done();
@@ -68,7 +68,7 @@ test("broken servers are named in the log, and are unhealthy while the whole is 
 });
 
 for (const [path, status, cause] of [
-  ["/servers/unset/mcp", 503, /log says why/],
+  ["/servers/unset/mcp", 503, /could not be set up: .*NOT_SET is not set/],
   ["/servers/off/mcp", 404, /\/servers\/NAME/],
   ["/mcp", 404, /\/servers\/NAME/],
   ["/servers/demo", 404, /\/servers\/demo\/mcp/],
@@ -130,13 +130,24 @@ test("a token for one server is not one for another", async (t) => {
 });
 
 for (const name of ["demo", "remote"]) {
-  test(`connect picks ${name}, on stdio or on a port`, async (t) => {
-    const args = ["connect", "--servers", file, "--server", name];
-    const client = await new StdioClient(t, args, { env }).handshake();
-    const session = await Session.open((await listen(t, args, { env })).url);
-    for (const peer of [client, session]) assert.equal(textOf(await peer.ask(echo(1, name))), name);
-  });
+  for (const [onStdio, onPort] of [["connect", "connect"], ["stdio", "serve"]]) {
+    test(`${onStdio} picks ${name} on stdio, and ${onPort} on a port`, async (t) => {
+      const args = ["--servers", file, "--server", name];
+      const client = await new StdioClient(t, [onStdio, ...args], { env }).handshake();
+      const session = await Session.open((await listen(t, [onPort, ...args], { env })).url);
+      for (const peer of [client, session]) assert.equal(textOf(await peer.ask(echo(1, name))), name);
+    });
+  }
 }
+
+test("a server that is picked keeps the pins that it has in the list", async (t) => {
+  const pins = scratchFile(t, JSON.stringify({ format: "mcp-bridge-tool-pins", version: 1, servers: Object.fromEntries(["demo", "other"].map((name) => [name, { countdown: { accepted: "{}", changed: "[]" } }])) }));
+  const session = await Session.open((await serve(t, ["--servers", file, "--server", "demo", "--pin-tools", pins], { env })).url);
+  assert.deepEqual((await session.ask(request(1, "tools/list"))).result.tools.map(({ name }) => name), ["echo"]);
+  const report = async (...flags) => (await runToEnd(t, ["pins", pins, ...flags])).stdout.match(/^\S.*/gm);
+  assert.deepEqual(await report("--server", "demo", "--accept-all"), ["demo/countdown: accepted"]);
+  assert.deepEqual(await report(), ["other/countdown: withheld"]);
+});
 
 test("connect needs no name for a list of one, and its flags beat the file", async (t) => {
   const own = await Remote.start(t);
@@ -152,6 +163,10 @@ for (const [name, argsFor, cause] of [
   ["a disabled server", () => ["connect", "--servers", file, "--server", "off"], /off is disabled/],
   ["an unset variable", () => ["connect", "--servers", file, "--server", "unset"], /NOT_SET is not set/],
   ["a header for a command", () => ["connect", "--servers", file, "--server", "demo", "-H", "a: b"], /is a command/],
+  ["a name with no list", () => ["serve", "--server", "demo"], /needs --servers FILE/],
+  ["a name beside a command", () => ["serve", "--servers", file, "--server", "demo", "--demo"], /cannot be used with a command/],
+  ["a command at the edge", () => ["edge", "--servers", file, "--server", "demo"], /demo is a command/],
+  ["a login to a command", () => ["login", "--servers", file, "--server", "demo"], /demo is a command/],
   ["a list with no working server", (t) => ["serve", "--servers", list(t, { a: { command: "${A}" }, b: {} })], /a: .*A is not set; b: .*`command` or a `url`/],
   ["a list that is all disabled", (t) => ["serve", "--servers", list(t, { a: { disabled: true } })], /disabled/],
   ["one recording of several servers", (t) => ["serve", "--servers", file, "--record", scratchFile(t, "")], /--record/],

@@ -2,27 +2,27 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueEnum};
 use mcp_bridge_process::Launch;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::child::misplaced::Guards;
 use super::common::{self, Common, Logging};
 use super::edge::SECRET_VARIABLE;
 use super::listening::Listening;
 use super::oauth::OAuth;
 use super::outbound::Outbound;
+use super::servers::{Reach, ServerList};
 use super::units::{self, Seconds};
 use super::{servers, usage, variable};
-use crate::backs::Target;
 use crate::fronts::stdin_is_pipe;
 use crate::log::Level;
 use crate::plan::{Back, Front, Plan};
-use crate::server_list::{Endpoint, Server};
+use crate::server_list::{Endpoint, Transport};
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host connect https://example.com/mcp --auth 'Bearer KEY'
@@ -52,14 +52,9 @@ pub(crate) struct Connect {
     #[arg(long, conflicts_with = "transport", hide = true)]
     #[serde(skip)]
     sse: Option<String>,
-    /// Take the server from an editor's config
-    #[arg(long, alias = "config", value_name = "FILE")]
+    #[command(flatten)]
     #[serde(skip)]
-    servers: Option<PathBuf>,
-    /// Its name there
-    #[arg(long, value_name = "NAME", requires = "servers")]
-    #[serde(skip)]
-    server: Option<String>,
+    list: ServerList,
     #[command(flatten)]
     #[serde(skip)]
     outbound: Outbound,
@@ -101,23 +96,20 @@ impl Connect {
         if self.method.is_some() && !is_ndjson {
             return Err(usage("--method goes with --transport ndjson"));
         }
+        if let Some(host) = self.listening.callback_host() {
+            self.oauth.set_callback_host(host);
+        }
         let mut warnings = Vec::new();
-        let mut back = self.back(&mut warnings)?;
-        let max_message = self.common.max_message();
+        self.guards().check_environment(&mut warnings);
+        self.guards().check_command(&self.client, &mut warnings);
+        let (mut back, own) = self.back(&mut warnings)?;
         let front = match self.listening.port {
             Some(_) if is_ndjson => {
                 return Err(usage("--transport ndjson has one client, on stdio, and cannot be used with --port"));
             }
             Some(_) => {
-                let mut holds_credentials = self.oauth.is_used();
-                if let Back::Remote(target) = &mut back {
-                    target.is_login_withheld =
-                        target.oauth.take_if(|_| !self.listening.may_lend_login(max_message)).is_some();
-                    holds_credentials |= target.has_credentials();
-                }
-                let (front, exposures) = self.listening.front(max_message, holds_credentials, false)?;
-                warnings.extend(exposures);
-                front
+                let max_message = self.common.max_message();
+                servers::front([&mut back], self.oauth.is_used(), &self.listening, max_message, &mut warnings)?
             }
             None => {
                 self.listening.expect_unused()?;
@@ -127,15 +119,27 @@ impl Connect {
         if self.common.intercepting.is_replay() {
             back = Back::None { is_transparent: is_ndjson };
         }
-        let settings = [json!(self), json!(self.listening)];
+        // The entry's part comes first, so that --transport beats it.
+        let settings = [own, json!(self), json!(self.listening)];
         self.common.into_plan(front, back, &settings, warnings)
     }
 
     pub(super) fn into_edge_plan(mut self, edge: crate::edge::Options) -> Result<(Plan, Logging)> {
         self.listening.port = self.listening.port.or(port_variable()?);
         self.read_environment()?;
-        let target = self.target(self.typed_url()?, self.inherited_authorization())?;
-        let target = Target { oauth: None, ..target };
+        let mut warnings = Vec::new();
+        let guards = Guards { listening: Some(&self.listening), policy: &self.common.policy };
+        let (endpoint, tools) = match self.list.pick(None, &guards, &mut warnings)? {
+            Some((name, server)) => {
+                servers::expect_no_loop(&name, &server, &self.listening)?;
+                let Transport::Endpoint(endpoint) = server.transport else {
+                    return Err(usage(format!("{name} is a command, and the edge needs a URL; use serve")));
+                };
+                (*endpoint, self.common.policy.narrowed(&server.tools))
+            }
+            None => (self.typed_endpoint()?, Value::Null),
+        };
+        let target = self.outbound.target(&endpoint.url, endpoint.headers)?;
         if edge.forwards_auth && target.has_authorization() {
             return Err(usage("--forward-auth cannot be used where the bridge has an Authorization of its own"));
         }
@@ -143,47 +147,50 @@ impl Connect {
         if target.has_credentials() {
             self.listening.expect_guard("anyone who reaches this replica")?;
         }
-        let (mut front, mut warnings) = self.listening.front(self.common.max_message(), false, false)?;
+        let (mut front, exposures) = self.listening.front(self.common.max_message(), false, false)?;
+        warnings.extend(exposures);
         if edge.secret.is_none() {
             warnings.push(format!("{SECRET_VARIABLE} is not set, so only clients of 2026-07-28 can be served"));
         }
         if let Front::Http { options, .. } = &mut front {
             options.rules.forwards_authorization = edge.forwards_auth;
         }
-        let settings = [json!(self), json!(self.listening)];
+        let settings = [tools, json!(self), json!(self.listening)];
         let (plan, logging) = self.common.into_plan(front, Back::Remote(Box::new(target)), &settings, warnings)?;
         Ok((Plan { edge: Some(edge), ..plan }, logging))
     }
 
-    fn back(&mut self, warnings: &mut Vec<String>) -> Result<Back> {
-        let Some(file) = &self.servers else {
-            let only = [(&self.streamable_http, "http-only"), (&self.sse, "sse-only")]
-                .into_iter()
-                .find(|(url, _)| url.is_some());
-            self.transport = only.map(|(_, transport)| transport.into()).or(self.transport.take());
-            return Ok(Back::Remote(Box::new(self.target(self.typed_url()?, self.inherited_authorization())?)));
+    fn guards(&self) -> Guards<'_> {
+        Guards { listening: self.listening.port.map(|_| &self.listening), policy: &self.common.policy }
+    }
+
+    /// With its own part of the core's configuration.
+    fn back(&self, warnings: &mut Vec<String>) -> Result<(Back, Value)> {
+        let guards = &self.guards();
+        let Some((name, server)) = self.list.pick(None, guards, warnings)? else {
+            let only = self.streamable_http.as_ref().map(|_| "http-only").or(self.sse.as_ref().map(|_| "sse-only"));
+            let target =
+                servers::target(&self.typed_endpoint()?, &self.outbound, &self.oauth, self.bare_callback_port)?;
+            return Ok((Back::Remote(Box::new(target)), json!({ "transport": only })));
         };
-        let (server, doubts) = servers::pick(file, self.server.as_deref())?;
-        warnings.extend(doubts);
-        match server {
-            Server::Endpoint(Endpoint { url, headers, is_sse }) => {
-                self.transport = self.transport.take().or(is_sse.then(|| "sse-first".into()));
-                Ok(Back::Remote(Box::new(self.target(&url, headers)?)))
-            }
-            Server::Program(_) if self.outbound.is_used() || self.oauth.is_used() || self.transport.is_some() => {
-                Err(usage("that server is a command, and has no headers, login or transport"))
-            }
-            Server::Program(program) => {
-                let launch = Launch { inherit_stderr: self.listening.port.is_none(), ..servers::launch(program) };
-                launch.check()?;
-                Ok(Back::Process { launch, is_transparent: false })
-            }
+        let has_remote_flags = self.outbound.is_used() || self.oauth.is_used() || self.transport.is_some();
+        if has_remote_flags && matches!(server.transport, Transport::Program(_)) {
+            return Err(usage("that server is a command, and has no headers, login or transport"));
         }
+        if let Some(listening) = guards.listening {
+            servers::expect_no_loop(&name, &server, listening)?;
+        }
+        let reach = Reach { child: None, outbound: &self.outbound, oauth: &self.oauth, guards };
+        let (mut back, own) = reach.back(&name, server, warnings)??;
+        if let Back::Process { launch, .. } = &mut back {
+            launch.inherit_stderr = self.listening.port.is_none();
+        }
+        Ok((back, own))
     }
 
     /// The variables have common names, so those that are risky count only where they were meant for us.
     fn read_environment(&mut self) -> Result<()> {
-        let url_is_inherited = self.typed_url().is_err() && self.servers.is_none();
+        let url_is_inherited = self.typed_url().is_none() && self.list.file().is_none();
         if url_is_inherited {
             self.target_url = variable("TARGET_URL").or_else(|| variable("URI"));
         }
@@ -212,14 +219,14 @@ impl Connect {
         Vec::from_iter(value.filter(|_| self.target_url.is_some()).map(|value| ("authorization".into(), value)))
     }
 
-    fn typed_url(&self) -> Result<&str> {
-        let urls = [&self.url, &self.target_url, &self.streamable_http, &self.sse];
-        urls.into_iter().find_map(Option::as_deref).ok_or_else(|| usage("no URL: give one, or set TARGET_URL"))
+    fn typed_url(&self) -> Option<&str> {
+        [&self.url, &self.target_url, &self.streamable_http, &self.sse].into_iter().find_map(Option::as_deref)
     }
 
-    fn target(&self, url: &str, headers: Vec<(String, String)>) -> Result<Target> {
-        let target = self.outbound.target(url, headers)?;
-        Ok(Target { oauth: Some(self.oauth.options(&target, url, self.bare_callback_port)?), ..target })
+    fn typed_endpoint(&self) -> Result<Endpoint> {
+        let aside = if self.common.intercepting.has_config() { "; an editor's list goes after --servers" } else { "" };
+        let url = self.typed_url().ok_or_else(|| usage(format!("no URL: give one, or set TARGET_URL{aside}")))?;
+        Ok(Endpoint { headers: self.inherited_authorization(), ..Endpoint::at(url) })
     }
 
     fn client(&self) -> Result<Option<Launch>> {

@@ -75,6 +75,10 @@ impl Intercepting {
         self.replay.is_some()
     }
 
+    pub(super) fn has_config(&self) -> bool {
+        self.config_file.is_some()
+    }
+
     /// Reads every file that the flags name, so that a mistake in one shows before anything starts.
     pub(super) fn load(&self, back: &Back, max_message: usize, warnings: &mut Vec<String>) -> Result<Interception> {
         let (earlier, mut notices) = (warnings.len(), Vec::new());

@@ -5,12 +5,17 @@ use std::num::NonZeroU16;
 use anyhow::Result;
 use clap::Args;
 
+use super::child::misplaced::Guards;
 use super::common::Logging;
 use super::oauth::OAuth;
 use super::outbound::Outbound;
+use super::policy::Policy;
+use super::servers::{self, ServerList};
 use super::usage;
 use crate::auth::{self, Options};
 use crate::backs::Target;
+use crate::log::log;
+use crate::server_list::{Endpoint, Transport};
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host login https://example.com/mcp
@@ -21,9 +26,12 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Login {
     /// The server
-    url: String,
+    #[arg(required_unless_present = "servers", conflicts_with = "servers")]
+    url: Option<String>,
     #[arg(value_name = "CALLBACK_PORT", conflicts_with = "callback_port", hide = true)]
     bare_callback_port: Option<NonZeroU16>,
+    #[command(flatten)]
+    list: ServerList,
     #[command(flatten)]
     outbound: Outbound,
     #[command(flatten)]
@@ -47,9 +55,16 @@ impl Login {
     }
 
     fn start(self) -> Result<(Target, Options)> {
-        let target = self.outbound.target(&self.url, Vec::new())?;
-        let options = self.oauth.options(&target, &self.url, self.bare_callback_port)?;
+        let (guards, mut warnings) = (Guards { listening: None, policy: &Policy::default() }, Vec::new());
+        let endpoint = match self.list.pick(None, &guards, &mut warnings)?.map(|(name, it)| (name, it.transport)) {
+            Some((_, Transport::Endpoint(endpoint))) => *endpoint,
+            Some((name, Transport::Program(_))) => return Err(usage(format!("{name} is a command, and has no login"))),
+            None => Endpoint::at(self.url.as_deref().unwrap_or_default()),
+        };
+        let target = servers::target(&endpoint, &self.outbound, &self.oauth, self.bare_callback_port)?;
+        let options = target.oauth.clone().ok_or_else(|| usage("that server's entry switches OAuth off"))?;
         self.logging.start(target.secrets())?;
+        warnings.iter().for_each(|warning| log!(Warn, "{warning}"));
         Ok((target, options))
     }
 }

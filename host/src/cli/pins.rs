@@ -18,6 +18,9 @@ const EXAMPLES: &str = "Examples:
 pub(crate) struct Pins {
     /// The file of --pin-tools
     file: PathBuf,
+    /// Keep to the server of this name in a list
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
     /// Accept the change of this tool, or of SERVER/TOOL; repeatable
     #[arg(long, value_name = "TOOL")]
     accept: Vec<String>,
@@ -31,7 +34,12 @@ impl Pins {
         ensure!(self.file.is_file(), "there is no file {}", self.file.display());
         let report = tool_pins::Pins::edit(&self.file, |pins| {
             let (mut report, mut unused) = (String::new(), self.accept.clone());
-            for (server, tools) in &mut pins.servers {
+            if let Some(name) = self.server.as_ref().filter(|name| !pins.servers.contains_key(*name)) {
+                let names = Vec::from_iter(pins.servers.keys().map(String::as_str)).join(", ");
+                return Err(usage(format!("no server is named {name}; {} has: {names}", self.file.display())));
+            }
+            let is_chosen = |server: &String| self.server.as_ref().is_none_or(|name| name == server);
+            for (server, tools) in pins.servers.iter_mut().filter(|(server, _)| is_chosen(server)) {
                 for (tool, pin) in tools {
                     let Some(changed) = pin.changed.clone() else { continue };
                     let names = [tool.clone(), format!("{server}/{tool}")];

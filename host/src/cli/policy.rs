@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::usage;
 use crate::files::Files;
+use crate::server_list::ToolFilter;
 use crate::tool_pins::ToolPins;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Tool policy")]
 pub(super) struct Policy {
     /// Offer only the tools that match, such as 'read_*'; repeatable
@@ -27,13 +28,26 @@ pub(super) struct Policy {
 impl Policy {
     /// Keys of the core's configuration. `settings` are the verb's own.
     pub(super) fn load(&self, settings: &[Value], files: &Files, server: Option<&str>) -> Result<Value> {
-        let is_used = !self.allow_tool.is_empty() || !self.deny_tool.is_empty() || self.pin_tools.is_some();
+        let is_filtered = |part: &Value| !part["allowTools"].is_null() || !part["denyTools"].is_null();
+        let is_used = self.has_globs() || self.pin_tools.is_some() || settings.iter().any(is_filtered);
         if is_used && settings.iter().any(|part| part["transport"] == "ndjson") {
             return Err(usage("a tool policy cannot hold under --transport ndjson, whose lines are not MCP"));
         }
-        let [allowed, denied] = [&self.allow_tool, &self.deny_tool].map(|globs| (!globs.is_empty()).then_some(globs));
         let pins = self.pin_tools.as_deref().map(|file| ToolPins::new(file, server)).transpose()?;
-        Ok(json!({ "allowTools": allowed, "denyTools": denied, "pinTools": pins.map(|pins| files.grant_pins(pins)) }))
+        let mut config = self.narrowed(&ToolFilter::default());
+        config["pinTools"] = json!(pins.map(|pins| files.grant_pins(pins)));
+        Ok(config)
+    }
+
+    /// The keys for the tools that both the flags and an entry of a list leave on.
+    pub(super) fn narrowed(&self, entry: &ToolFilter) -> Value {
+        let allowed = (!self.allow_tool.is_empty()).then(|| self.allow_tool.clone());
+        let ToolFilter { allowed, denied } = ToolFilter { allowed, denied: self.deny_tool.clone() }.and(entry);
+        json!({ "allowTools": allowed, "denyTools": (!denied.is_empty()).then_some(denied) })
+    }
+
+    pub(super) fn has_globs(&self) -> bool {
+        !self.allow_tool.is_empty() || !self.deny_tool.is_empty()
     }
 }
 

@@ -9,6 +9,7 @@ use crate::document::{self, Flaw, Node, Value};
 use crate::files::Source;
 use crate::observers::Browser;
 use crate::plugins::Named;
+use crate::server_list;
 
 const FOLDERS: [&str; 2] = ["", ".devproxy"];
 const NAMES: [&str; 4] = ["devproxyrc.jsonc", "devproxyrc.json", "devproxyrc.yaml", "devproxyrc.yml"];
@@ -49,7 +50,10 @@ impl Config {
         document::read(source, warnings, |root, doubts| {
             let mut config = Self::default();
             let Some(entries) = root.read("plugins", Node::items)? else {
-                doubts.push(root.flaw("the config has no `plugins`, so it changes nothing"));
+                doubts.push(root.flaw(match server_list::is_list(root) {
+                    true => "this is an editor's list of servers, and no Dev Proxy config: give it with --servers",
+                    false => "the config has no `plugins`, so it changes nothing",
+                }));
                 return Ok(config);
             };
             for entry in entries {

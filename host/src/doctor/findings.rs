@@ -9,7 +9,7 @@ use super::{Report, Visit};
 use crate::auth::{LOGIN_FAILED, Session};
 use crate::backs::Target;
 
-pub(super) fn may_be_old_sse(visit: &Visit) -> bool {
+pub(super) fn may_be_other_transport(visit: &Visit) -> bool {
     visit.server.as_ref().is_err_and(|error| error["code"] != UNAUTHORIZED && error["code"] != TIMED_OUT)
 }
 
@@ -55,11 +55,9 @@ pub(super) fn of_command(visit: &Visit, is_confined: bool, report: &mut Report) 
         Ok(server) => {
             report.pass("transport", "stdio");
             of_server(server, visit, report);
+            report.quote(&heard.stderr);
         }
         Err(error) => {
-            let words = Vec::from_iter(heard.last_errors.iter().cloned()).join(" | ");
-            let detail =
-                format!("{}{}{words}", message(error), if words.is_empty() { "" } else { "; its stderr ends: " });
             let advice = match error["code"] == TIMED_OUT {
                 true => {
                     "check that the command serves MCP on stdio and flushes each line, or wait longer with --timeout"
@@ -67,7 +65,8 @@ pub(super) fn of_command(visit: &Visit, is_confined: bool, report: &mut Report) 
                 false if is_confined => "grant the folders of its runtime and its packages with --allow-read",
                 false => "run the command by itself; it may lack an argument, or a variable that --env can give",
             };
-            report.fail("transport", detail, advice);
+            report.fail("transport", message(error), advice);
+            report.quote(&heard.stderr);
         }
     }
     match heard.stray_lines {
@@ -94,8 +93,12 @@ fn of_server(server: &Value, visit: &Visit, report: &mut Report) {
     report.pass("capabilities", if capabilities.is_empty() { "none".into() } else { capabilities.join(", ") });
     let mut latency = format!("{} to the first answer", milliseconds(visit.start_time));
     match &visit.tools {
-        None => report.pass("tools", "none are offered"),
+        None => {
+            report.tools = Some(0);
+            report.pass("tools", "none are offered");
+        }
         Some(Ok((count, time))) => {
+            report.tools = Some(*count);
             report.pass("tools", count.to_string());
             latency += &format!(", {} for a list", milliseconds(*time));
         }

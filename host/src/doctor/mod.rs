@@ -4,14 +4,18 @@
 mod findings;
 mod network;
 mod report;
+mod stderr;
+mod table;
 mod visit;
 
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use report::Report;
-use tokio::sync::{broadcast, watch};
+use table::{Row, State, Table};
+use tokio::sync::{Semaphore, broadcast, watch};
 use visit::Visit;
 
 use crate::bridge::Commons;
@@ -19,39 +23,104 @@ use crate::log::{self, Format, Level};
 use crate::plan::{Back, Plan};
 use crate::runtime::{Core, Loader};
 
+/// More would slow each other's starts, and time out.
+const SERVERS_AT_ONCE: usize = 8;
+
 pub(crate) struct Case {
-    /// Or why the command cannot be started.
-    pub(crate) plan: Result<Plan, String>,
+    pub(crate) subject: Subject,
     pub(crate) timeout: Duration,
     pub(crate) wants_json: bool,
 }
 
+pub(crate) enum Subject {
+    Server(Box<Plan>),
+    /// With why it cannot be started.
+    MissingCommand(String),
+    /// Each with its name.
+    List(Vec<(String, Listed)>),
+}
+
+/// Each but the first has its cause.
+pub(crate) enum Listed {
+    On(Box<Plan>),
+    Off(String),
+    Skipped(String),
+    Wrong(String),
+}
+
 /// Returns the exit code.
-pub(crate) fn run(case: Case) -> Result<i32> {
-    log::start(Level::None, Format::Text, None, case.plan.as_ref().map(Plan::secrets).unwrap_or_default())?;
+pub(crate) fn run(Case { subject, timeout, wants_json }: Case) -> Result<i32> {
+    log::start(Level::None, Format::Text, None, subject.secrets())?;
     let mut report = Report::default();
-    match case.plan {
-        Ok(plan) => crate::block_on(examine(plan, case.timeout, &mut report))??,
-        Err(reason) => report.fail(
+    match subject {
+        Subject::Server(plan) => crate::block_on(async { examine(*plan, &commons()?, timeout, &mut report).await })??,
+        Subject::MissingCommand(reason) => report.fail(
             "command",
             reason,
             "check any --cwd, and that each argument is a word of its own; \
              give the program's full path, since an editor's PATH is often shorter than a shell's",
         ),
+        Subject::List(servers) => {
+            let table = crate::block_on(examine_all(servers, timeout))??;
+            return print(&if wants_json { table.to_json() } else { table.to_text() }, table.has_failed());
+        }
     }
-    std::io::stdout().write_all(if case.wants_json { report.to_json() } else { report.to_text() }.as_bytes())?;
-    Ok(report.has_failed().into())
+    print(&if wants_json { report.to_json() } else { report.to_text() }, report.has_failed())
 }
 
-async fn examine(mut plan: Plan, timeout: Duration, report: &mut Report) -> Result<()> {
-    plan.warnings.iter().for_each(|warning| report.pass("warning", warning));
+impl Subject {
+    fn secrets(&self) -> Vec<String> {
+        let of_listed =
+            |(_, listed): &(_, Listed)| if let Listed::On(plan) = listed { plan.secrets() } else { Vec::new() };
+        match self {
+            Self::Server(plan) => plan.secrets(),
+            Self::MissingCommand(_) => Vec::new(),
+            Self::List(servers) => servers.iter().flat_map(of_listed).collect(),
+        }
+    }
+}
+
+fn print(findings: &str, has_failed: bool) -> Result<i32> {
+    std::io::stdout().write_all(findings.as_bytes())?;
+    Ok(has_failed.into())
+}
+
+fn commons() -> Result<Commons> {
     let loader = Loader::new(&[])?;
     let (core, passed_signals) = (Core::load(&loader, None)?, broadcast::Sender::new(1));
-    let commons = Commons { core, loader, passed_signals, stopping: watch::channel(false).1 };
+    Ok(Commons { core, loader, passed_signals, stopping: watch::channel(false).1 })
+}
+
+async fn examine_all(servers: Vec<(String, Listed)>, timeout: Duration) -> Result<Table> {
+    let (commons, room) = (commons()?, Arc::new(Semaphore::new(SERVERS_AT_ONCE)));
+    let start = |(name, listed)| {
+        let (commons, room) = (commons.clone(), room.clone());
+        tokio::spawn(async move {
+            let (_place, mut report) = (room.acquire().await, Report::default());
+            match listed {
+                Listed::On(plan) => match examine(*plan, &commons, timeout, &mut report).await {
+                    Ok(()) => Row::examined(name, report),
+                    Err(error) => Row::unexamined(name, State::Failed, &format!("{error:#}")),
+                },
+                Listed::Off(cause) => Row::unexamined(name, State::Off, &cause),
+                Listed::Skipped(cause) => Row::unexamined(name, State::Skipped, &cause),
+                Listed::Wrong(cause) => Row::unexamined(name, State::Failed, &cause),
+            }
+        })
+    };
+    let mut rows = Vec::new();
+    for task in Vec::from_iter(servers.into_iter().map(start)) {
+        rows.push(task.await?);
+    }
+    Ok(Table(rows))
+}
+
+async fn examine(mut plan: Plan, commons: &Commons, timeout: Duration, report: &mut Report) -> Result<()> {
+    plan.warnings.iter().for_each(|warning| report.pass("warning", warning));
     let Back::Remote(target) = &plan.back else {
         let is_confined =
             matches!(&plan.back, Back::Process { launch, .. } if launch.sandbox.is_some() && !launch.is_wasm());
-        findings::of_command(&Visit::make(&plan, &commons).await?, is_confined, report);
+        findings::of_command(&Visit::make(&plan, commons).await?, is_confined, report);
         return Ok(());
     };
     let target = target.clone();
@@ -59,14 +128,16 @@ async fn examine(mut plan: Plan, timeout: Duration, report: &mut Report) -> Resu
     if report.has_failed() {
         return Ok(());
     }
-    plan.config.insert("transport".into(), "http-only".into());
-    let (mut visit, mut is_old_sse) = (Visit::make(&plan, &commons).await?, false);
-    if findings::may_be_old_sse(&visit) {
+    // An entry of a list may say which transport comes first.
+    let mut is_old_sse = plan.config.get("transport").is_some_and(|transport| transport == "sse-first");
+    plan.config.insert("transport".into(), if is_old_sse { "sse-only" } else { "http-only" }.into());
+    let mut visit = Visit::make(&plan, commons).await?;
+    if findings::may_be_other_transport(&visit) {
         // The core decides whether to fall back, as it would under `connect`.
         plan.config.remove("transport");
-        let second = Visit::make(&plan, &commons).await?;
+        let second = Visit::make(&plan, commons).await?;
         if second.server.is_ok() {
-            (visit, is_old_sse) = (second, true);
+            (visit, is_old_sse) = (second, !is_old_sse);
         }
     }
     findings::of_remote(&target, &visit, is_old_sse, report);

@@ -1,19 +1,18 @@
 //! A short conversation with the server, through the core. It calls no tool.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::stderr::Stderr;
 use crate::bridge::{Commons, Station};
 use crate::channel::{self, Output, Port};
 use crate::plan::Plan;
 use crate::runtime::machine::{Direction, Event, Role, Trace};
 
 const MAX_PAGES: usize = 100;
-const LAST_LINES: usize = 3;
 
 /// A JSON-RPC error object, or the result.
 pub(super) type Answer<T> = Result<T, Value>;
@@ -34,7 +33,7 @@ pub(super) struct Heard {
     pub(super) legacy: Option<String>,
     pub(super) stray_lines: usize,
     pub(super) first_stray_line: String,
-    pub(super) last_errors: VecDeque<String>,
+    pub(super) stderr: Stderr,
 }
 
 struct Client {
@@ -75,10 +74,7 @@ impl Heard {
     fn note(&mut self, trace: &Trace) {
         let text = || String::from_utf8_lossy(&trace.bytes).trim().to_owned();
         match (trace.direction, trace.role) {
-            (Direction::Diagnostics, _) if !text().is_empty() => {
-                self.last_errors.push_back(text());
-                self.last_errors.drain(..self.last_errors.len().saturating_sub(LAST_LINES));
-            }
+            (Direction::Diagnostics, _) => self.stderr.note(&text()),
             (Direction::FromServer, Role::Text) => {
                 self.stray_lines += 1;
                 if self.stray_lines == 1 {

@@ -1,7 +1,9 @@
-//! The files that users write, in JSON with comments or in YAML, as values that know their line.
+//! The files that users write, in JSON with comments, YAML or TOML, as values that know their line.
 
 mod jsonc;
+mod lines;
 mod node;
+mod toml;
 mod yaml;
 
 use std::fmt::Display;
@@ -49,9 +51,13 @@ pub(crate) fn read<T>(
 ) -> Result<T> {
     let describe = |flaw: Flaw| flaw.describe(source);
     let mut doubts = Vec::new();
-    let outcome = parse(source, &source.read(MAX_FILE)?).and_then(|root| interpret(&root, &mut doubts));
+    let outcome = interpret(&load(source)?, &mut doubts);
     warnings.extend(doubts.into_iter().map(describe));
     outcome.map_err(|flaw| anyhow!(describe(flaw)))
+}
+
+pub(crate) fn load(source: &Source) -> Result<Node> {
+    parse(source, &source.read(MAX_FILE)?).map_err(|flaw| anyhow!(flaw.describe(source)))
 }
 
 fn parse(source: &Source, bytes: &[u8]) -> Result<Node, Flaw> {
@@ -61,6 +67,10 @@ fn parse(source: &Source, bytes: &[u8]) -> Result<Node, Flaw> {
         return Err(Flaw::new(line, format!("this is not valid {}; save the file as UTF-8", encoding.name())));
     }
     let extension = source.path().extension().unwrap_or_default().to_ascii_lowercase();
-    let root = if extension == "yaml" || extension == "yml" { yaml::parse(&text) } else { jsonc::parse(&text) };
+    let root = match extension.to_str() {
+        Some("yaml" | "yml") => yaml::parse(&text),
+        Some("toml") => toml::parse(&text),
+        _ => jsonc::parse(&text),
+    };
     root?.ok_or_else(|| Flaw::new(1, "the file is empty"))
 }

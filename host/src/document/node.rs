@@ -1,4 +1,4 @@
-//! A value of either syntax that knows its line, the order of its keys and how a number was spelt.
+//! A value of any syntax that knows its line, the order of its keys and how a number was spelt.
 
 use std::fmt::Display;
 
@@ -59,6 +59,25 @@ impl Node {
             (Some(first), Some(second)) => Err(second.flaw(format!("`{key}` is on line {} already", first.line))),
             (first, _) => Ok(first.filter(|field| !matches!(field.value, Value::Null))),
         }
+    }
+
+    /// The field with the first of these keys that there is.
+    pub(crate) fn first(&self, keys: &[&str]) -> Result<Option<&Self>, Flaw> {
+        keys.iter().find_map(|key| self.get(key).transpose()).transpose()
+    }
+
+    /// Each key lies within the one before it.
+    pub(crate) fn find(&self, keys: &[&str]) -> Result<Option<&Self>, Flaw> {
+        keys.iter().try_fold(Some(self), |node, key| node.map_or(Ok(None), |node| node.get(key)))
+    }
+
+    pub(crate) fn is_object(&self) -> bool {
+        matches!(self.value, Value::Object(_))
+    }
+
+    /// A list of names, without the white space around them.
+    pub(crate) fn names(&self) -> Result<Vec<String>, Flaw> {
+        self.items()?.iter().map(|item| Ok(item.text()?.trim().to_owned())).collect()
     }
 
     pub(crate) fn read<'a, T>(

@@ -97,10 +97,6 @@ impl OAuth {
         self.callback.host = Some(host.into());
     }
 
-    pub(super) fn options(&self, target: &Target, typed_url: &str, port: Option<NonZeroU16>) -> Result<Options> {
-        self.options_for(target, &Outbound::default(), typed_url, port, &Preset::default())
-    }
-
     /// `typed_url` is the target's as the user wrote it, and `port` is one that followed it. Flags beat `preset`.
     pub(super) fn options_for(
         &self,

@@ -1,20 +1,25 @@
 //! `serve`: a child process behind HTTP.
 
+mod places;
+
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{ArgGroup, Args};
+use clap::Args;
 use mcp_bridge_process::{Launch, split_command};
+use places::Places;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::child::Child;
+use super::child::misplaced::Guards;
 use super::common::{Common, Logging};
 use super::listening::Listening;
-use super::servers::{self, Member};
+use super::oauth::OAuth;
+use super::outbound::Outbound;
+use super::servers::{self, Member, Reach, ServerList};
 use super::units::{self, Seconds};
-use super::usage;
+use super::{home, usage};
 use crate::plan::{Back, Plan};
 
 const EXAMPLES: &str = "Examples:
@@ -22,9 +27,13 @@ const EXAMPLES: &str = "Examples:
   mcp-bridge-host serve --servers ~/.cursor/mcp.json";
 
 #[derive(Args, Serialize)]
-#[command(after_help = EXAMPLES, group(ArgGroup::new("server").args(["command", "stdio", "demo"])))]
+#[command(after_help = EXAMPLES)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Serve {
+    // First, since the other fields take their values away.
+    #[command(flatten)]
+    #[serde(skip)]
+    places: Places,
     /// The server's command and arguments, after --
     #[serde(skip)]
     command: Vec<OsString>,
@@ -33,13 +42,12 @@ pub(crate) struct Serve {
     #[serde(skip)]
     stdio: Option<String>,
     /// Serve a small built-in server
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["command", "stdio"])]
     #[serde(skip)]
     demo: bool,
-    /// Serve all the servers of an editor's config, each at /servers/NAME/mcp
-    #[arg(long, aliases = ["config", "named-server-config"], value_name = "FILE")]
+    #[command(flatten)]
     #[serde(skip)]
-    servers: Option<PathBuf>,
+    list: ServerList,
     #[arg(long, num_args = 2, value_names = ["NAME", "COMMAND"], hide = true)]
     #[serde(skip)]
     named_server: Vec<String>,
@@ -83,31 +91,71 @@ impl Serve {
         if self.listening.stateless && self.isolate.as_deref() == Some("session") {
             return Err(usage("--isolate session needs sessions, and --stateless has none"));
         }
-        let (settings, mut warnings) = ([json!(self), json!(self.listening)], Vec::new());
-        if self.servers.is_some() || !self.named_server.is_empty() {
-            let members = self.members(&mut warnings)?;
+        self.take_env_files()?;
+        let (settings, mut warnings) = (vec![json!(self), json!(self.listening)], Vec::new());
+        let guards = Guards { listening: Some(&self.listening), policy: &self.common.policy };
+        self.child.check(&guards, &mut warnings)?;
+        let (outbound, oauth) = (&Outbound::default(), &OAuth::default());
+        let reach = Reach { child: Some(&self.child), outbound, oauth, guards: &guards };
+        if self.list.name().is_some() {
+            return Ok((self.picked(&reach, settings, warnings)?, self.common.logging));
+        }
+        if self.list.file().is_some() || !self.named_server.is_empty() {
+            let members = self.members(&reach, &mut warnings)?;
             return servers::into_plan(members, &self.listening, self.common, &settings, warnings);
         }
-        let (front, mut warnings) = self.listening.front(self.common.max_message(), false, self.demo)?;
-        let launch = if self.common.intercepting.is_replay() { None } else { self.launch(&mut warnings)? };
+        let (front, exposures) = self.listening.front(self.common.max_message(), false, self.demo)?;
+        warnings.extend(exposures);
+        let launch = if self.common.intercepting.is_replay() { None } else { self.launch(&guards, &mut warnings)? };
         self.common.into_plan(front, launch.map_or(Back::None { is_transparent: false }, process), &settings, warnings)
     }
 
-    fn members(&self, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
+    /// sugarcoat takes several files after one `--env-file`. Beside `--stdio` they cannot be a command.
+    fn take_env_files(&mut self) -> Result<()> {
+        if self.stdio.is_none() || self.command.is_empty() {
+            return Ok(());
+        }
+        let more = std::mem::take(&mut self.command).into_iter().map(home::expand);
+        let files = self.places.merge(std::mem::take(&mut self.child.env_file), more);
+        let refusal = || usage("--stdio cannot be used with a command after it: put the whole command in its quotes");
+        files.map(|files| self.child.env_file = files).ok_or_else(refusal)
+    }
+
+    /// One server of the list, at the usual paths.
+    fn picked(&self, reach: &Reach, mut settings: Vec<Value>, mut warnings: Vec<String>) -> Result<Plan> {
+        // mcp-proxy's flag of that name chooses a transport.
+        if self.list.file().is_none() && matches!(self.list.name(), Some("sse" | "stream")) {
+            return Err(usage("--server is not supported here: leave it out, since both transports are always served"));
+        }
+        let (name, server) = self.list.pick(reach.child, reach.guards, &mut warnings)?.expect("a name needs a list");
+        if self.stdio.is_some() || self.demo || !self.command.is_empty() || !self.named_server.is_empty() {
+            return Err(usage("--server picks the only server, and cannot be used with a command"));
+        }
+        servers::expect_no_loop(&name, &server, &self.listening)?;
+        let (mut back, own) = reach.back(&name, server, &mut warnings)??;
+        settings.push(own);
+        let front = servers::front([&mut back], false, &self.listening, self.common.max_message(), &mut warnings)?;
+        if self.common.intercepting.is_replay() {
+            back = Back::None { is_transparent: false };
+        }
+        self.common.plan(front, back, Some(&name), &settings, warnings)
+    }
+
+    fn members(&self, reach: &Reach, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
         let member = |name, launch: Result<Launch>| Member { name, back: launch.map(|it| (process(it), Value::Null)) };
-        let mut members = Vec::from_iter(self.launch(warnings)?.map(|launch| member(None, Ok(launch))));
+        let mut members = Vec::from_iter(self.launch(reach.guards, warnings)?.map(|launch| member(None, Ok(launch))));
+        let has_default = !members.is_empty();
         for pair in self.named_server.chunks(2) {
-            let launch = self.child.launch(words("--named-server", &pair[1])?, warnings);
+            let launch = self.child.launch(words("--named-server", &pair[1])?, reach.guards, warnings);
             members.push(member(Some(pair[0].clone()), launch));
         }
-        if let Some(file) = &self.servers {
-            members.extend(servers::members(file, &self.child, warnings)?);
-        }
+        members.extend(servers::members(&self.list, reach, &self.listening, has_default, warnings)?);
+        warnings.extend(self.list.file().and(self.child.sharing_warning()));
         Ok(members)
     }
 
     /// The server that the command line itself names, if any.
-    fn launch(&self, warnings: &mut Vec<String>) -> Result<Option<Launch>> {
+    fn launch(&self, guards: &Guards, warnings: &mut Vec<String>) -> Result<Option<Launch>> {
         let command = match &self.stdio {
             Some(line) => words("--stdio", line)?,
             None if self.demo => vec![std::env::current_exe()?.into(), crate::demo::VERB.into()],
@@ -115,7 +163,7 @@ impl Serve {
             None => self.command.clone(),
         };
         let is_one_string = matches!(&self.command[..], [only] if only.as_encoded_bytes().contains(&b' '));
-        self.child.launch(command, warnings).map(Some).map_err(|error| {
+        self.child.launch(command, guards, warnings).map(Some).map_err(|error| {
             match is_one_string && error.is::<std::io::Error>() {
                 true => anyhow::anyhow!("{error}; to give a command as one string, use --stdio"),
                 false => error,

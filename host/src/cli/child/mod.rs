@@ -1,15 +1,18 @@
 //! The flags that set a server's process up, under `serve`, `stdio` and `doctor`.
 
+pub(super) mod misplaced;
+
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use mcp_bridge_process::{Launch, read_env_file};
+use misplaced::Guards;
 
 use super::confining::Confining;
 use super::{common, usage};
-use crate::server_list::Surroundings;
 
 #[derive(Args)]
 pub(super) struct Child {
@@ -18,17 +21,34 @@ pub(super) struct Child {
     env: Vec<String>,
     /// Give the server the variables in a file; repeatable, and a later one wins
     #[arg(long, value_name = "FILE", hide_short_help = true)]
-    env_file: Vec<PathBuf>,
+    pub(super) env_file: Vec<PathBuf>,
     /// The server's working directory
     #[arg(long, value_name = "FOLDER", hide_short_help = true)]
-    cwd: Option<PathBuf>,
+    pub(super) cwd: Option<PathBuf>,
     #[command(flatten)]
     confining: Confining,
+    /// An env file may be a pipe, which can be read only once.
+    #[arg(skip)]
+    variables: OnceCell<Vec<(String, String)>>,
 }
 
 impl Child {
-    pub(super) fn launch(&self, command: Vec<OsString>, warnings: &mut Vec<String>) -> Result<Launch> {
-        let env = self.variables()?.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    /// Stops the start, or warns, if a guard of ours was given to the server.
+    pub(super) fn check(&self, guards: &Guards, warnings: &mut Vec<String>) -> Result<()> {
+        guards.check_environment(warnings);
+        guards.check_variables(self.variables()?, "--env-file or --env", warnings)
+    }
+
+    /// Beside a whole list.
+    pub(super) fn sharing_warning(&self) -> Option<String> {
+        let warning = "every command of the list gets all the variables of --env-file; \
+                       to fill in only the list's ${NAME}s, use --servers-env-file";
+        (!self.env_file.is_empty()).then(|| warning.into())
+    }
+
+    pub(super) fn launch(&self, command: Vec<OsString>, guards: &Guards, warnings: &mut Vec<String>) -> Result<Launch> {
+        guards.check_command(&command, warnings);
+        let env = self.variables()?.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let launch = self.confine(Launch { cwd: self.cwd.clone(), env, ..common::launch(command) }, warnings)?;
         launch.check()?;
         Ok(launch)
@@ -39,12 +59,11 @@ impl Child {
         Ok(launch)
     }
 
-    /// For the servers of a list.
-    pub(super) fn surroundings(&self) -> Result<Surroundings> {
-        Ok(Surroundings { workspace: self.cwd.clone(), variables: self.variables()? })
-    }
-
-    fn variables(&self) -> Result<Vec<(String, String)>> {
+    /// A later one beats an earlier one.
+    pub(super) fn variables(&self) -> Result<&[(String, String)]> {
+        if let Some(variables) = self.variables.get() {
+            return Ok(variables);
+        }
         let mut variables = Vec::new();
         for file in &self.env_file {
             variables.extend(read_env_file(file)?);
@@ -56,6 +75,6 @@ impl Child {
             variables
                 .push(pair.ok_or_else(|| usage("an --env must look like NAME=VALUE, or name a variable that is set"))?);
         }
-        Ok(variables)
+        Ok(self.variables.get_or_init(|| variables))
     }
 }

@@ -1,0 +1,85 @@
+//! The flags that name an editor's list of servers, and one server of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use mcp_bridge_process::read_env_file;
+
+use crate::cli::child::Child;
+use crate::cli::child::misplaced::Guards;
+use crate::cli::usage;
+use crate::server_list::{self, Entry, Server, State, Surroundings};
+
+#[derive(Args)]
+pub(in crate::cli) struct ServerList {
+    /// Take the servers from an editor's config; --server NAME picks one
+    #[arg(long, aliases = ["config", "named-server-config"], value_name = "FILE")]
+    servers: Option<PathBuf>,
+    /// Take only the one of this name
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    server: Option<String>,
+    /// Fill in the config's ${NAME}s from a file, which no server gets; repeatable
+    #[arg(long, value_name = "FILE", requires = "servers", hide_short_help = true)]
+    servers_env_file: Vec<PathBuf>,
+}
+
+impl ServerList {
+    pub(in crate::cli) fn file(&self) -> Option<&Path> {
+        self.servers.as_deref()
+    }
+
+    pub(in crate::cli) fn name(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    /// Empty without a list. `child` is there under the verbs that have its flags.
+    pub(in crate::cli) fn entries(
+        &self,
+        child: Option<&Child>,
+        guards: &Guards,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Entry>> {
+        let Some(file) = &self.servers else { return Ok(Vec::new()) };
+        let mut surroundings = Surroundings::default();
+        for file in &self.servers_env_file {
+            surroundings.variables.extend(read_env_file(file)?);
+        }
+        guards.check_variables(&surroundings.variables, "--servers-env-file", warnings)?;
+        if let Some(child) = child {
+            surroundings.variables.extend_from_slice(child.variables()?);
+            surroundings.workspace.clone_from(&child.cwd);
+        }
+        server_list::read(file, &surroundings).map_err(|error| usage(format!("{error:#}")))
+    }
+
+    /// The chosen server, with its name, if there is a list. A list with just one needs no name.
+    pub(in crate::cli) fn pick(
+        &self,
+        child: Option<&Child>,
+        guards: &Guards,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<(String, Server)>> {
+        let Some(file) = self.servers.as_deref().map(Path::display) else {
+            let refusal = || usage("--server names an entry of a list, and needs --servers FILE");
+            return if self.server.is_some() { Err(refusal()) } else { Ok(None) };
+        };
+        let mut entries = self.entries(child, guards, warnings)?;
+        let on = entries.iter().filter(|entry| matches!(entry.state, State::On(_) | State::Wrong(_)));
+        let names: Vec<&str> = on.map(|entry| entry.name.as_str()).collect();
+        let choice = format!("{file} has: {}", names.join(", "));
+        let name = match (self.name(), &names[..]) {
+            (Some(name), _) | (None, &[name]) => name.to_owned(),
+            (None, []) => entries[0].name.clone(),
+            (None, _) => return Err(usage(format!("choose one with --server NAME; {choice}"))),
+        };
+        let place = entries.iter().position(|entry| entry.name == name);
+        let entry = entries.swap_remove(place.ok_or_else(|| usage(format!("no server is named {name}; {choice}")))?);
+        warnings.extend(entry.warnings);
+        match entry.state {
+            State::On(server) => Ok(Some((name, *server))),
+            State::Off(cause) => Err(usage(format!("{name} is disabled in {file}: {cause}"))),
+            State::Skipped(cause) | State::Wrong(cause) => Err(usage(format!("{name}: {cause}"))),
+        }
+    }
+}
