@@ -4,7 +4,7 @@ import { after, test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { listen, runToEnd, serve } from "../support/bridge.ts";
+import { Bridge, listen, runToEnd, serve } from "../support/bridge.ts";
 import { Children } from "../support/children.ts";
 import { post, postModern, Reply, Session } from "../support/http-client.ts";
 import { Issuer } from "../support/issuer.ts";
@@ -14,6 +14,7 @@ import { scratchFile } from "../support/scratch.ts";
 import { DEMO } from "../support/server-lists.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
+import { built, SHARED_CACHE } from "../support/wasm.ts";
 
 const list = (owner, mcpServers) => scratchFile(owner, JSON.stringify({ mcpServers }));
 const entryOf = ({ command: [command, ...args] }) => ({ command, args });
@@ -80,13 +81,20 @@ for (const [path, status, cause] of [
   });
 }
 
-test("a core that traps takes no other server's session with it, and comes back", async (t) => {
-  const { origin, bridge } = await serve(t, ["--config", list(t, { a: DEMO, b: DEMO }), "--max-memory", "8MiB"]);
-  const [a, b] = await Promise.all(["a", "b"].map((name) => Session.open(`${origin}/servers/${name}/mcp`)));
-  assert.equal((await a.send(echo(1, "x".repeat(16 << 20))).done()).status, 500);
-  await bridge.logged(/\[a\] the core .*--max-memory/);
-  assert.equal(textOf(await b.ask(echo(2, "unharmed"))), "unharmed");
-  assert.equal(textOf(await (await Session.open(a.url)).ask(echo(3, "back"))), "back");
+test("a message that is too large for a core ends no session", async (t) => {
+  const { origin } = await serve(t, ["--config", list(t, { a: DEMO, b: DEMO }), "--max-memory", "8MiB"]);
+  const sessions = await Promise.all(["a", "b"].map((name) => Session.open(`${origin}/servers/${name}/mcp`)));
+  assert.equal((await sessions[0].send(echo(1, "x".repeat(16 << 20))).done()).status, 413);
+  for (const session of sessions) assert.equal(textOf(await session.ask(echo(2, "unharmed"))), "unharmed");
+});
+
+test("a core that traps takes no other server's with it, and comes back", async (t) => {
+  const bridge = new Bridge(t, ["run", built("unruly-core"), "serve", "--port", "0", "--servers", list(t, { b: DEMO }), "--demo"], { env: SHARED_CACHE });
+  const [, origin] = await bridge.logged(/listening on (http:[^/]*\/\/[^/]*)\/mcp/);
+  assert.equal((await get(`${origin}/trap`)).status, 500);
+  await bridge.logged(/trapped/);
+  for (const path of ["/servers/b/fine", "/fine"]) assert.equal((await get(origin + path)).status, 200, path);
+  assert.doesNotMatch(bridge.stderr, /\[b\] .*trapped/);
 });
 
 test("large messages cross between the threads whole, in both directions", async () => {
