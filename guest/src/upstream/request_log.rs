@@ -8,8 +8,11 @@ use crate::json::Json;
 use crate::machine::Level;
 use crate::wire::{Id, Kind, Message, Method, code, excerpt};
 
+/// A client's open requests, each with its title and when it came.
+type Open = BTreeMap<(Ticket, Id), (String, Instant)>;
+
 #[derive(Default)]
-pub(super) struct RequestLog(BTreeMap<ClientId, BTreeMap<(Ticket, Id), (String, Instant)>>);
+pub(super) struct RequestLog(BTreeMap<ClientId, Open>);
 
 impl RequestLog {
     pub(super) fn note_request(&mut self, io: &Io, client: ClientId, ticket: Ticket, message: &Message) {
