@@ -46,6 +46,7 @@ pub(crate) struct Config {
     pub(crate) transparent: bool,
     pub(crate) log_level: Option<Level>,
     pub(crate) server_era: Option<Era>,
+    pub(crate) lenient_json: bool,
 
     pub(crate) interceptors: Vec<Setting>,
     pub(crate) seed: Option<u64>,
@@ -118,6 +119,8 @@ impl Config {
             )?,
             server_era: keys
                 .choice("serverEra", [("auto", None), ("legacy", Some(Era::Legacy)), ("modern", Some(Era::Modern))])?,
+
+            lenient_json: keys.flag("lenientJson"),
 
             interceptors: keys.interceptors(back)?,
             seed: keys.read("seed", None, |seed| seed.as_str()?.parse().ok().map(Some))?,

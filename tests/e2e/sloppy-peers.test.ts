@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { runToEnd } from "../support/bridge.ts";
 import { serveScripted } from "../support/children.ts";
-import { Session } from "../support/http-client.ts";
+import { Reply, Session } from "../support/http-client.ts";
 import { callTool, Code, elicit, encode, failure, initialize, log, request, textOf, textResult } from "../support/messages.ts";
 import { connected, connectScripted, Remote } from "../support/remote.ts";
 import { stockAnswer } from "../support/stock-answers.ts";
@@ -110,3 +110,34 @@ test("params and _meta that PHP has written as [] reach the server as objects", 
   await session.send('{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{"_meta":[ ]}}').answer(2);
   assert.deepEqual(child.received("tools/list").map(({ params }) => params), [{}, { _meta: {} }]);
 });
+
+test("--lenient-json repairs a server's NaN and its bytes that are not UTF-8, and nothing inside a string", async (t) => {
+  const { url, child } = await serveScripted(t, ["--lenient-json"]);
+  const reply = (await Session.open(url)).send(callTool(1, "work"));
+  const result = String.raw`{"a":[NaN,-Infinity,Infinity,-1],"b":"\"NaN\\","c":"caf${"\xe9"}"}`;
+  child.send(Buffer.from(`{"jsonrpc":"2.0","id":${(await child.call("work")).id},"result":${result}}`, "latin1"));
+  assert.deepEqual((await reply.answer(1)).result, { a: [null, null, null, -1], b: '"NaN\\', c: "caf\ufffd" });
+});
+
+test("a server's notification counts after stray output on its line", async (t) => {
+  const { url, child } = await serveScripted(t);
+  const session = await Session.listening(url);
+  child.write(`Working... {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n`);
+  await session.next("notifications/tools/list_changed");
+});
+
+test("the HTTP+SSE stream opens whatever its client accepts", async (t) => {
+  const { origin } = await serveScripted(t);
+  assert.equal((await new Reply(`${origin}/sse`, { headers: { accept: "application/json" } }).opened()).status, 200);
+});
+
+for (const isGreeted of [true, false]) {
+  test(`requests with no initialize, to a server that needs a session and ${isGreeted ? "gives" : "refuses"} one, are each answered`, async (t) => {
+    const lacksSession = (x) => (x.subject === "initialize" ? !isGreeted : !x.headers["mcp-session-id"]);
+    const script = (x) => lacksSession(x) && x.json(failure(null, -32000, "Bad Request: No valid session ID provided"), 400);
+    const input = [1, 2].map((id) => `${encode(callTool(id, "echo", { text: "hi" }))}\n`).join("");
+    const { stdout } = await runToEnd(t, ["connect", (await Remote.start(t, { script })).url], { input });
+    const answers = stdout.trim().split("\n").map((line) => JSON.parse(line)).sort((one, other) => one.id - other.id);
+    assert.deepEqual(answers.map(({ id, result }) => [id, Boolean(result)]), [[1, isGreeted], [2, isGreeted]]);
+  });
+}

@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { serve } from "../support/bridge.ts";
-import { post, Session } from "../support/http-client.ts";
-import { callTool, cancel, Code, echo, encodeLine, initialize, notification, request, textOf, TOOLS_CHANGED } from "../support/messages.ts";
+import { post, postModern, Session } from "../support/http-client.ts";
+import { callTool, cancel, Code, echo, encodeLine, initialize, modern, notification, request, textOf, TOOLS_CHANGED } from "../support/messages.ts";
 import { RawSocket } from "../support/raw-socket.ts";
 import { until } from "../support/wait.ts";
 
@@ -29,6 +29,16 @@ const KINDS = {
   async "a POST of a million entries"(t, { session }) {
     assert.equal((await session.send(`[${"1,".repeat(1_000_000)}1]`).done()).status, 413);
     assert.equal((await session.send(`[${"1,".repeat(60_000)}1]`).done()).all.length, 60_001);
+  },
+  async "a batch of many short entries with many keys"(t, { url }) {
+    const entry = `{"jsonrpc":"2.0","method":"a","params":{${'"":0,'.repeat(62)}"":0}}`;
+    assert.equal((await post(url, `[${many(65_536, () => entry)}]`).done()).status, 413);
+  },
+  async "a list whose tool mirrors thousands of long paths"(t, { url, session }) {
+    const children = Object.fromEntries(many(3000, (index) => [`a${index}`, { type: "string", "x-mcp-header": `a${index}` }]));
+    const tools = [{ name: "wide", inputSchema: { type: "object", properties: { ["x".repeat(100_000)]: { type: "object", properties: children } } } }];
+    await session.ask(callTool(1, "notify", { tools }));
+    assert.equal(textOf(await postModern(url, modern(echo(1, "a"))).answer(1)), "a");
   },
   async "millions of keys in params"(t, { session }) {
     const keys = many(3_000_000, (index) => `"k${index}":1`).join();

@@ -8,7 +8,7 @@ use crate::config::{BackKind, Config};
 use crate::io::Io;
 use crate::machine::{Direction, Event};
 use crate::upstream::Owner;
-use crate::wire::{Fault, Key, Malformed, Message, code};
+use crate::wire::{Collected, Fault, Frame, Key, Malformed, Message, code, repair};
 
 pub(crate) enum Order {
     /// A request starts the connection if there is none.
@@ -84,6 +84,11 @@ pub(crate) fn link(config: &Config, owner: Owner) -> Box<dyn Link> {
     }
 }
 
+/// What a server's line, body or event holds.
+fn read(config: &Config, collected: Collected) -> Vec<Result<Message, Malformed>> {
+    Frame::parse(if config.lenient_json { repair(collected) } else { collected }, config.max_depth).entries
+}
+
 /// Who must be told that a server's message could not be read.
 enum Casualty {
     /// It was an answer, and this error takes its place.
@@ -106,7 +111,11 @@ fn unreadable(malformed: &Malformed) -> Fault {
         code::TOO_LARGE => {
             Fault::new(code::TOO_LARGE, format!("the server's answer was dropped: {}", malformed.fault.message))
         }
-        _ => Fault::new(code::BAD_REPLY, format!("the server sent {}: {}", malformed.fault.message, malformed.excerpt)),
+        code => {
+            let advice = if code == code::PARSE_ERROR && malformed.is_answer { " (see --lenient-json)" } else { "" };
+            let Malformed { fault, excerpt, .. } = malformed;
+            Fault::new(code::BAD_REPLY, format!("the server sent {}{advice}: {excerpt}", fault.message))
+        }
     }
 }
 

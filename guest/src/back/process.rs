@@ -10,7 +10,7 @@ use crate::heap;
 use crate::io::{Alarm, BACK_END, Channel, Io};
 use crate::machine::{Direction, Event, FailureKind};
 use crate::upstream::Owner;
-use crate::wire::{Collected, Fault, Frame, Key, Kind, Lines, MAX_ENTRIES, Message, code};
+use crate::wire::{Collected, Fault, Frame, Key, Kind, Lines, MAX_ENTRIES, Message, Method, code};
 
 /// A process that has closed its output gets this long to exit, so that we can say how it did.
 const LAST_WORD: Duration = Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl Process {
         *self.channel.insert(channel)
     }
 
-    /// A line whose writer forgot a newline holds a banner and an answer, or several messages.
+    /// A line whose writer forgot a newline holds a banner and a message, or several messages.
     fn receive(&mut self, io: &mut Io, line: Collected) {
         let Ok(bytes) = &line else { return self.receive_frame(io, line) };
         let max_depth = io.config.max_depth;
@@ -83,7 +83,7 @@ impl Process {
         let text = bytes.trim_ascii_start();
         let banner = if text.starts_with(b"{") || text.starts_with(b"[{") { None } else { memchr::memchr(b'{', bytes) };
         if let Some(start) = banner
-            && parse(&bytes[start..]).is_some_and(|message| message.kind() == Kind::Response && message.is_marked())
+            && parse(&bytes[start..]).is_some_and(|message| is_a_servers_own(&message) && message.is_marked())
             && !bytes.trim_ascii_end().ends_with(b"]")
         {
             self.notices.extend(self.diagnostics.admit(io, Direction::FromServer, bytes[..start].to_vec()));
@@ -101,7 +101,7 @@ impl Process {
     }
 
     fn receive_frame(&mut self, io: &mut Io, line: Collected) {
-        for entry in Frame::parse(line, io.config.max_depth).entries {
+        for entry in super::read(&io.config, line) {
             match entry.map_err(|malformed| (casualty(&malformed), malformed)) {
                 // A JSON log line may well have a field named method.
                 Ok(line) if line.kind() != Kind::Response && !line.is_marked() => {
@@ -147,6 +147,15 @@ impl Process {
         self.close(io);
         self.notices.push_back(Notice::Down { fault, exit_code });
     }
+}
+
+/// A server may print what it has been sent, and that must not pass for something that it says.
+fn is_a_servers_own(message: &Message) -> bool {
+    let method = message.method();
+    message.kind() == Kind::Response
+        || method.is_change()
+        || method.is_question()
+        || matches!(method, Method::Progress | Method::Log)
 }
 
 impl Link for Process {

@@ -77,11 +77,14 @@ pub(super) fn declines_url(request: &Message) -> bool {
     })
 }
 
+/// Any more are asked for when the call is sent again.
+const MAX_URLS: usize = 100;
+
 /// The server refused the call until the user has visited some URLs. In both eras the client then
 /// sends the call again, so nothing is parked.
 fn urls_required(id: &Id, method: Method, fault: &Fault, declared: Json) -> Message {
     let listed = fault.data.as_deref().and_then(|data| Json::trusted(data).get("elicitations"));
-    let elicitations: Vec<Json> = listed.into_iter().flat_map(Json::items).collect();
+    let elicitations: Vec<Json> = listed.into_iter().flat_map(Json::items).take(MAX_URLS).collect();
     if elicitations.is_empty() || !method.may_need_input() {
         return Message::error(id, &Fault { code: code::UNDELIVERABLE, ..fault.clone() });
     }

@@ -22,7 +22,7 @@ impl Gathered {
             io.log_refusal("dropped an answer", "the answers to one batch are too large together (--max-memory)");
             answer = in_place_of(&answer);
         }
-        self.charge.set(self.bytes() + answer.len());
+        self.charge.set(self.bytes() + answer.weight());
         self.answers.push(answer);
     }
 
@@ -44,7 +44,7 @@ impl Gathered {
             .iter_mut()
             .filter(|answer| answer.len() > SMALL_ANSWER)
             .for_each(|answer| *answer = in_place_of(answer));
-        self.charge.set(self.answers.iter().map(Message::len).sum());
+        self.charge.set(self.answers.iter().map(Message::weight).sum());
     }
 
     pub(super) fn into_answers(self) -> Vec<Message> {

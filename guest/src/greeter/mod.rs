@@ -228,6 +228,14 @@ impl Greeter {
     }
 
     fn handle_traffic(&mut self, io: &mut Io, traffic: Traffic) {
+        // The client sent no `initialize`, and the server wants one. The request goes again after ours.
+        if let (Traffic::Bounced(request), None) = (&traffic, self.era) {
+            if let Phase::Idle = self.phase {
+                (self.openers, self.plan) = (Some(Openers::for_modern(request)), Plan::Only(Era::Legacy));
+                self.begin(io);
+            }
+            return self.early.push(traffic);
+        }
         let (Phase::Greeting(handshake), Traffic::Message { .. }) = (&mut self.phase, &traffic) else {
             return self.reports.push_back(Report::Traffic(traffic));
         };
@@ -301,7 +309,13 @@ impl Greeter {
 
     fn fail(&mut self, io: &mut Io, fault: Fault) {
         self.log_failure(io, Level::Error, &fault);
-        self.early.clear();
+        for traffic in std::mem::take(&mut self.early) {
+            if let Traffic::Bounced(request) = traffic {
+                let refusal =
+                    request.id().map(|id| Traffic::Message { message: Message::error(&id, &fault), origin: None });
+                self.reports.extend(refusal.map(Report::Traffic));
+            }
+        }
         self.is_widening = false;
         self.orders.push_back(Order::Reset);
         let is_shared_process = self.owner == Owner::Shared && io.config.back == BackKind::Process;

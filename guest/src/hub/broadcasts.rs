@@ -15,7 +15,7 @@ const WINDOW: Duration = Duration::from_millis(100);
 /// Of the copies in one window, and apart from it of what waits.
 const BUDGET: usize = 8 << 20;
 /// What a copy costs besides its text.
-const OVERHEAD: usize = 512;
+const OVERHEAD: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Broadcasts {
@@ -44,7 +44,7 @@ impl Hub {
         if broadcasts.waiting_bytes + notification.len() > BUDGET {
             return io.log_refusal("dropped a notification", "the server reports changes faster than they can be sent");
         }
-        broadcasts.waiting_bytes += notification.len() + OVERHEAD;
+        broadcasts.waiting_bytes += notification.weight() + OVERHEAD;
         broadcasts.waiting_texts.insert(notification.text().into());
         broadcasts.waiting.push_back(notification);
         self.alarm.set(io, broadcasts.window_ends);
@@ -55,7 +55,7 @@ impl Hub {
         if !self.broadcasts.waiting.is_empty() {
             self.renew_budget(io);
             while let Some(notification) = self.broadcasts.waiting.pop_front_if(|_| self.broadcasts.spent < BUDGET) {
-                self.broadcasts.waiting_bytes -= notification.len() + OVERHEAD;
+                self.broadcasts.waiting_bytes -= notification.weight() + OVERHEAD;
                 self.broadcasts.waiting_texts.remove(notification.text());
                 self.send_copies(io, notification, None);
             }
@@ -77,7 +77,7 @@ impl Hub {
     fn send_copies(&mut self, io: &mut Io, mut notification: Message, origin: Option<Key>) {
         let audience = self.audience_of(&notification);
         let is_too_large =
-            |copy: &Message| copy.len().saturating_mul(audience.len()) > io.config.max_kept().min(1 << 26);
+            |copy: &Message| copy.weight().saturating_mul(audience.len()) > io.config.max_kept().min(1 << 26);
         if audience.len() > 1 && is_too_large(&notification) {
             let uri = notification.subject().map(|uri| ("uri", quote(&uri)));
             notification = Message::notification(notification.method(), &json::object(uri));
@@ -86,7 +86,7 @@ impl Hub {
                     .log_refusal("dropped a notification", "it is too large for all its subscribers (--max-memory)");
             }
         }
-        let cost = (notification.len() + OVERHEAD).saturating_mul(audience.len().max(1));
+        let cost = (notification.weight() + OVERHEAD).saturating_mul(audience.len().max(1));
         self.broadcasts.spent = self.broadcasts.spent.saturating_add(cost);
         if audience.len() > 1 {
             self.broadcasts.just_sent.insert(notification.text().into());

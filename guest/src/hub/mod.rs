@@ -246,7 +246,8 @@ impl Hub {
             _ if self.exclusive == Some(member) => true,
             Method::Progress => self.is_progress_of_question(member, &notification),
             Method::RootsChanged => !self.owner.is_shared(),
-            Method::TaskStatus => false,
+            // With no id, it would pass by the check of whose task it is.
+            method if method == Method::TaskStatus || method.is_about_task() => false,
             _ => true,
         };
         if is_for_server && self.is_ready {

@@ -51,6 +51,10 @@ impl Document {
         &self.text
     }
 
+    pub(crate) fn index_bytes(&self) -> usize {
+        self.index.bytes()
+    }
+
     pub(crate) fn into_text(self) -> String {
         self.text
     }

@@ -40,6 +40,10 @@ impl Index {
         self.members.len() < UNGROUPED || self.count(key) <= GROUP_SIZE
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.members.capacity() * size_of::<Member>() + self.counts.as_ref().map_or(0, |counts| counts.len())
+    }
+
     pub(super) fn is_complete(&self) -> bool {
         self.counts.is_none()
     }

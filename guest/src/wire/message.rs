@@ -9,7 +9,7 @@ use crate::json::{Document, Json, SyntaxError};
 
 /// Of one batch, or of one line.
 pub(crate) const MAX_ENTRIES: usize = 65_536;
-/// About what an entry and its answer take, however short it is.
+/// About what handling an entry takes, however short it is.
 const ENTRY_COST: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,14 +53,19 @@ impl Frame {
     }
 
     fn of_batch(batch: &Document) -> Self {
-        let count = batch.root().items().take(MAX_ENTRIES + 1).count();
-        let reason = if count > MAX_ENTRIES {
-            format!("the batch is too large: it has more than {MAX_ENTRIES} entries")
-        } else if !heap::has_room(batch.text().len() + count * ENTRY_COST) {
-            format!("the batch of {count} entries is too large for the memory that is free (--max-memory)")
-        } else {
-            let entries = batch.root().items().map(|item| Message::classify(Document::trusted(item.text())));
-            return Self { is_batch: true, entries: entries.collect() };
+        let (count, mut entries) = (batch.root().items().take(MAX_ENTRIES + 1).count(), Vec::new());
+        for item in batch.root().items().take_while(|_| count <= MAX_ENTRIES) {
+            if !heap::has_room(item.text().len() + count * ENTRY_COST) {
+                break;
+            }
+            entries.push(Message::classify(Document::trusted(item.text())));
+        }
+        let reason = match count {
+            _ if count == entries.len() => return Self { is_batch: true, entries },
+            ..=MAX_ENTRIES => {
+                format!("the batch of {count} entries is too large for the memory that is free (--max-memory)")
+            }
+            _ => format!("the batch is too large: it has more than {MAX_ENTRIES} entries"),
         };
         let too_large = Salvage::default().into_malformed(Fault::new(code::TOO_LARGE, reason), String::new());
         Self { is_batch: false, entries: vec![Err(too_large)] }
@@ -252,6 +257,11 @@ impl Message {
 
     pub(crate) fn len(&self) -> usize {
         self.text().len()
+    }
+
+    /// The memory that it takes, which for a short one is mostly its index.
+    pub(crate) fn weight(&self) -> usize {
+        self.len() + self.document.index_bytes()
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {

@@ -10,6 +10,9 @@ use super::{Fault, Id, Message, Method, code, header, mcp};
 use crate::io::Headers;
 use crate::json::{Json, holds_schema_names};
 
+const MAX_BINDINGS: usize = 100;
+/// Of a header's name and the path of its argument.
+const MAX_BINDING: usize = 1024;
 const ANNOTATION: &str = "x-mcp-header";
 const PARAM_PREFIX: &str = "mcp-param-";
 /// The most tools with annotations that are remembered.
@@ -133,7 +136,9 @@ fn find_bindings(schema: Json, path: Option<&[String]>, found: &mut Vec<Binding>
             keyword if holds_schema_names(keyword) => {
                 for (name, property) in value.members() {
                     let name = name.as_str().unwrap_or_default().into_owned();
-                    let below = path.filter(|_| keyword == "properties").map(|path| [path, &[name]].concat());
+                    let below = path
+                        .filter(|_| keyword == "properties" && name.len() <= MAX_BINDING)
+                        .map(|path| [path, &[name]].concat());
                     find_bindings(property, below.as_deref(), found)?;
                 }
             }
@@ -156,6 +161,8 @@ fn bind(name: Json, schema: Json, path: Option<&[String]>, others: &[Binding]) -
         Err("is not on a string, an integer or a boolean")
     } else if others.iter().any(|other| other.header == header) {
         Err("is used twice")
+    } else if others.len() >= MAX_BINDINGS || header.len() + path.iter().map(String::len).sum::<usize>() > MAX_BINDING {
+        Err("is one of too many, or has too long a name")
     } else {
         Ok(Binding { header, path: path.to_vec() })
     }

@@ -10,6 +10,7 @@ pub(crate) mod mcp;
 mod message;
 mod method;
 pub(crate) mod mirrored;
+mod repair;
 mod salvage;
 pub(crate) mod sse;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub(crate) use lines::Lines;
 pub(crate) use mcp_bridge_common::code;
 pub(crate) use message::{Frame, Kind, MAX_ENTRIES, Malformed, Message};
 pub(crate) use method::Method;
+pub(crate) use repair::repair;
 pub(crate) use vetting::fold;
 
 /// The start of a peer's text, short enough for an error message or a log line.

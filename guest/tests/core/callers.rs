@@ -52,8 +52,11 @@ fn isolation_gives_each_credential_a_process_until_it_is_idle() {
         let child = host.next_opened();
         let initialize = host.only(child);
         host.say(child, messages::welcome(&initialize["id"]));
-        let asked = host.messages(child).pop().unwrap();
-        host.say(child, result(&asked["id"], json!({"tools": []})));
+        // The log level comes first, and then the list.
+        for _ in 0..2 {
+            let asked = host.messages(child).pop().unwrap();
+            host.say(child, result(&asked["id"], json!({"tools": []})));
+        }
         child
     });
     let third = post_as(&mut host, 3, None, &list);
@@ -78,6 +81,8 @@ fn a_sessions_task_does_not_exist_for_modern_requests() {
         for method in ["tasks/get", "tasks/result", "tasks/cancel", "tasks/update"] {
             assert!(!reaches(&mut host, child, stranger, method, "t"), "{method}");
         }
+        host.post(None, &modern(messages::notification("tasks/cancel", json!({"taskId": "t"}))));
+        assert!(!host.has_output(child));
         let list = host.post(None, &modern(request(1, "tasks/list", json!({}))));
         let asked = host.only(child);
         host.say(child, result(&asked["id"], json!({"tasks": [{"taskId": "t"}]})));

@@ -43,6 +43,15 @@ fn a_client_that_has_gone_gives_up_the_room_that_another_needs() {
 }
 
 #[test]
+fn with_no_session_the_calls_of_a_client_that_has_gone_make_room_too() {
+    let (mut host, child) = Host::serve(json!({"maxInFlight": 1, "stateless": true}));
+    let post = host.post(None, &call(1, "never"));
+    host.fail(post, FailureKind::Broken);
+    host.post(None, &call(1, "quick"));
+    assert_eq!(host.messages(child).pop().unwrap()["params"]["name"], "quick");
+}
+
+#[test]
 fn an_error_with_no_id_fails_no_call() {
     let (mut host, child) = Host::serve(json!({}));
     let session = host.open_session();
@@ -107,6 +116,7 @@ fn answers_kept_for_absent_clients_are_taken_from_the_largest_holder() {
     host.read_frames(post, &mut last_event);
     host.fail(post, FailureKind::Broken);
     vanished(&mut host, 40);
+    host.advance(seconds(1.0));
     for (place, sent) in host.messages(child).iter().enumerate() {
         host.say(child, large_result(&sent["id"], if place == 0 { 10_000 } else { MIB / 4 }));
     }

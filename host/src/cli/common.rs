@@ -62,6 +62,9 @@ pub(super) struct Common {
     /// Skip the detection of the server's era [default: auto]
     #[arg(long, value_name = "ERA", value_parser = ["auto", "legacy", "modern"], hide_short_help = true)]
     server_era: Option<String>,
+    /// Repair a server's JSON: bytes that are not UTF-8 become U+FFFD, and NaN or Infinity null
+    #[arg(long, hide_short_help = true)]
+    lenient_json: bool,
     /// How long the server may take to start and initialize [default: 120]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     init_timeout: Option<Seconds>,

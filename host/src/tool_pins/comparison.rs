@@ -59,7 +59,15 @@ impl Comparison {
     }
 
     pub(super) fn save(&mut self) -> Result<()> {
-        if self.unsaved.is_empty() { Ok(()) } else { self.write() }
+        if self.unsaved.is_empty() {
+            return Ok(());
+        }
+        self.write().inspect_err(|_| {
+            // New tools that do not fit must not fail every later list. A change must not be forgotten.
+            self.unsaved.iter_mut().for_each(|page| page.retain(|(name, _)| self.withheld.contains(name)));
+            self.unsaved.retain(|page| !page.is_empty());
+            self.stamp = None;
+        })
     }
 
     fn write(&mut self) -> Result<()> {

@@ -295,8 +295,11 @@ impl Remote {
         let Some(request) = request else { return };
         let code = answer.fault().map(|fault| fault.code);
         let may_start_anew = had_session && !call.is_opener() && !io.config.exit_on_error;
+        let is_ungreeted = !had_session && !self.session.is_legacy() && !call.is_opener() && !call.is_modern;
         if may_start_anew && status::is_lost_session(status, &body) {
             self.bounce(io, request, call.generation);
+        } else if status == 400 && is_ungreeted && status::is_lost_session(status, &body) {
+            self.notices.push_back(Notice::Traffic(Traffic::Bounced(request)));
         } else if may_start_anew && status == status::UNAUTHORIZED && !advice.wants_credentials && !io.config.is_replica
         {
             self.check_session(io, Doubted { request, refusal: answer, generation: call.generation });

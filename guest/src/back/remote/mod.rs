@@ -26,7 +26,7 @@ use crate::io::{Alarm, Headers, Instant, Io, log};
 use crate::machine::Event;
 use crate::upstream::Owner;
 use crate::wire::sse::{self, Cursor};
-use crate::wire::{Fault, Frame, Key, Kind, Message, Method, code, headers};
+use crate::wire::{Fault, Key, Kind, Message, Method, code, headers};
 
 /// More notifications and answers than this on their way count as congestion.
 const MAX_NOTICES: usize = 32;
@@ -221,7 +221,7 @@ impl Remote {
     /// Returns what was wrong with it, if nobody has been told.
     fn receive(&mut self, io: &mut Io, event: sse::Event, origin: Option<&Key>) -> Option<Fault> {
         let mut problem = None;
-        for entry in Frame::parse(event.into_message()?, io.config.max_depth).entries {
+        for entry in super::read(&io.config, event.into_message()?) {
             match entry.map_err(|malformed| (casualty(&malformed), malformed)) {
                 Ok(message) | Err((Casualty::Caller(message), _)) if message.kind() == Kind::Response => {
                     self.handle_answer(io, message, origin);

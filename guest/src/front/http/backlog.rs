@@ -65,13 +65,13 @@ impl Backlog {
         if message.method().is_change() && is_queued() {
             return;
         }
-        while self.unsent_bytes + message.len() > limit {
+        while self.unsent_bytes + message.weight() > limit {
             let oldest = self.unsent.iter().position(|queued| queued.kind() == Kind::Notification);
             let Some(dropped) = oldest.and_then(|index| self.unsent.remove(index)) else { break };
-            self.unsent_bytes -= dropped.len();
+            self.unsent_bytes -= dropped.weight();
             io.log_refusal("dropped notifications", "a client is not reading its stream (--resume-buffer)");
         }
-        self.unsent_bytes += message.len();
+        self.unsent_bytes += message.weight();
         self.unsent.push_back(message);
         self.recount();
     }
@@ -90,7 +90,7 @@ impl Backlog {
             *answer = in_place_of(answer);
         }
         self.unsent.shrink_to_fit();
-        self.unsent_bytes = self.unsent.iter().map(Message::len).sum();
+        self.unsent_bytes = self.unsent.iter().map(Message::weight).sum();
         (self.sent, self.sent_bytes) = Default::default();
         self.recount();
     }

@@ -105,6 +105,9 @@ impl HttpFront {
             }
             _ if has_old_sse && is(&config.sse_path) => return Err(Refusal::method("GET")),
             _ if has_old_sse && is(&config.message_path) => return Err(Refusal::method("POST")),
+            _ if config.stateless && is(&config.sse_path) => {
+                return Err(Refusal::invalid(404, "the HTTP+SSE transport needs sessions, and --stateless has none"));
+            }
             _ => {
                 let reason = format!("not found: the MCP endpoint is {}", config.path);
                 return Err(Refusal::new(404, Fault::new(code::INVALID_REQUEST, reason)));

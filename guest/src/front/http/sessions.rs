@@ -164,7 +164,6 @@ impl HttpFront {
     }
 
     pub(super) fn open_old_session(&mut self, io: &mut Io, request: &Request) -> Result<(), Refusal> {
-        expect_stream(request)?;
         let client = self.open_session(io, request)?;
         let Some(session) = self.sessions.touch(io, client.id) else { return Ok(()) };
         let stream = *session.standalone.insert(request.channel);
@@ -191,6 +190,9 @@ impl HttpFront {
             return Ok(());
         }
         let (stream, seen) = match header(&request.headers, "last-event-id") {
+            Some(_) if !heap::is_half_free(0) => {
+                return Err(Refusal::overloaded("no memory is free to resume a stream (--max-memory)"));
+            }
             Some(last) => {
                 let cursor = last
                     .split_once('-')

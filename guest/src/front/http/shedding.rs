@@ -56,6 +56,12 @@ impl HttpFront {
             return;
         }
         self.shedding.next_search = io.now + BETWEEN_SEARCHES;
+        // With no session, nobody can come back for these.
+        let unheard = self.streams.iter().filter(|(_, stream)| io.config.stateless && !stream.is_attached());
+        for (id, client) in Vec::from_iter(unheard.map(|(id, stream)| (*id, stream.client))) {
+            self.abort_stream(io, id, crate::front::farewell);
+            upstreams.leave(io, client);
+        }
         let mut by_client = BTreeMap::<ClientId, Option<usize>>::new();
         for stream in self.streams.values().filter(|stream| stream.is_attached() || !stream.due.is_empty()) {
             let calls = by_client.entry(stream.client.id).or_insert(Some(0));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::reading::{self, TOOLS};
 use super::{refuse, rules};
+use crate::heap;
 use crate::intercept::{Emitted, Held, Interceptor, Line};
 use crate::io::{Alarm, Channel, Io};
 use crate::json::{self, Document, Json, quote};
@@ -63,6 +64,12 @@ impl Pins {
                 out.push(line);
                 continue;
             };
+            // Sorting keeps each key apart, however short it is.
+            if !heap::has_room(tools.text().len().saturating_mul(16)) {
+                let reason = "the list of tools is too large to check in the memory that is free (--max-memory)";
+                refuse(io, Direction::FromServer, list, &Fault::new(code::TOO_LARGE, reason), out);
+                continue;
+            }
             let entry = |tool| Some(json::array([quote(&reading::tool_name(tool)?), quote(&sorted(tool))]));
             let page = json::array(tools.items().filter_map(entry));
             let page = if reading::has_more(list) { json::object([("partOfList", page)]) } else { page };
