@@ -81,7 +81,7 @@ impl Pipeline for Router {
             (Some(_), Phase::Serving | Phase::Draining { .. }) => {
                 self.front.handle_event(io, &mut self.upstreams, event)
             }
-            (Some(channel), Phase::Closing { .. }) if matches!(event, Event::Request(_)) => refuse_late(io, channel),
+            (Some(channel), _) if matches!(event, Event::Request(_)) => refuse_late(io, channel),
             _ => {}
         }
         self.settle(io);

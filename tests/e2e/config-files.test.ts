@@ -68,7 +68,7 @@ test("a disabled plugin is skipped, and an unknown one with a warning", async (t
   const config = fileNamed(t, "c.json", { plugins: [{ name: "MockStdioResponsePlugin", enabled: false }, { name: "RetryAfterPlugin" }] });
   const { stdout, stderr } = await converse(t, ["--config-file", config, "cat"], ["x"]);
   assert.equal(stdout, "x\n");
-  assert.match(stderr, /^mcp-bridge: warning: .*c\.json, line 7: .*RetryAfterPlugin.*skipped\n$/);
+  assert.match(stderr, /^\S+Z mcp-bridge: warning: .*c\.json, line 7: .*RetryAfterPlugin.*skipped\n$/);
 });
 
 test("flags overrule the config", async (t) => {

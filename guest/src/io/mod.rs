@@ -51,6 +51,7 @@ pub(crate) struct Io {
     /// What clients have declared and subscribed to.
     pub(crate) client_state: Meter,
     pub(crate) start_log: StartLog,
+    is_exiting: bool,
     refusals: Throttle,
     status_channel: Option<Channel>,
     actions: Vec<Action>,
@@ -77,6 +78,7 @@ impl Io {
             undelivered: Meter::default(),
             client_state: Meter::default(),
             start_log: StartLog::default(),
+            is_exiting: false,
             refusals: Throttle::new(),
             status_channel: None,
             actions: Vec::new(),
@@ -125,9 +127,10 @@ impl Io {
         self.write(channel, format!("{line}\n").into_bytes());
     }
 
+    /// At the end of this step, so that the requests among its other events are still refused.
     pub(crate) fn exit(&mut self) {
         self.status_channel.take().into_iter().for_each(|channel| self.close(channel));
-        self.act(Action::Exit(self.exit_code));
+        self.is_exiting = true;
     }
 
     /// Runs `work`, and returns the earliest alarm that it set.
@@ -140,6 +143,7 @@ impl Io {
     }
 
     pub(crate) fn take_outcome(&mut self) -> Outcome {
+        self.actions.extend(self.is_exiting.then_some(Action::Exit(self.exit_code)));
         let deadline = self.deadline.map(|deadline| deadline.as_micros() as u64);
         Outcome { actions: std::mem::take(&mut self.actions), deadline }
     }

@@ -1,6 +1,6 @@
 //! How long sessions and their streams last.
 
-use mcp_bridge_guest::machine::FailureKind;
+use mcp_bridge_guest::machine::{Event, FailureKind};
 use serde_json::json;
 
 use crate::support::messages::{self, call, request, result};
@@ -113,4 +113,12 @@ fn a_silent_remote_server_cannot_keep_the_connections_of_an_ended_session() {
     let farewell = host.next_opened();
     assert_eq!(host.fetch(farewell).method, "DELETE");
     assert_took(host.wait_for(|host| host.wire(farewell).is_closed), 30.0);
+}
+
+#[test]
+fn a_request_in_the_very_step_that_stops_the_bridge_gets_503() {
+    let (mut host, _) = Host::serve(json!({}));
+    let (late, event) = host.new_request("POST", "/mcp", &[JSON]);
+    host.step(vec![Event::Shutdown, event]);
+    assert_eq!((host.status(late), host.exit_code), (Some(503), Some(0)));
 }

@@ -89,7 +89,7 @@ pub(super) fn read_lines(path: &Path, flag: &str) -> Result<Vec<(usize, String)>
 }
 
 fn looks_like_path(path: &Path) -> bool {
-    let has_folder = path.parent().is_some_and(Path::is_dir);
+    let has_folder = path.has_root() || path.parent().is_some_and(Path::is_dir);
     let has_extension = path.extension().is_some_and(|extension| extension.len() <= 4);
     has_folder || (has_extension && !path.to_string_lossy().contains(": "))
 }

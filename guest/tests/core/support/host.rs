@@ -133,12 +133,18 @@ impl Host {
 
     /// The head of an HTTP request from a client.
     pub(crate) fn begin_request(&mut self, method: &str, target: &str, headers: &[(&str, &str)]) -> Channel {
+        let (channel, event) = self.new_request(method, target, headers);
+        self.step(vec![event]);
+        channel
+    }
+
+    /// The same, for a step that the test makes.
+    pub(crate) fn new_request(&mut self, method: &str, target: &str, headers: &[(&str, &str)]) -> (Channel, Event) {
         self.last_request += 2;
         let (channel, headers) = (self.last_request, owned(headers));
         self.add(channel, Peer::Client);
         let request = Request { channel, method: method.into(), target: target.into(), headers, caller: self.caller };
-        self.step(vec![Event::Request(request)]);
-        channel
+        (channel, Event::Request(request))
     }
 
     /// The head of the reply to a fetch.
