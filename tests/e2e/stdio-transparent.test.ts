@@ -107,6 +107,7 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143]]) {
     const client = new StdioClient(t, ["stdio", ...mocking(t, saying({ tool: "echo" }, "mocked"))]);
     await client.ask(echo(1, ""));
     client.bridge.child.kill(signal);
-    assert.deepEqual([(await client.bridge.exited()).code, client.bridge.stderr], [code, ""]);
+    assert.equal((await client.bridge.exited()).code, code);
+    assert.match(client.bridge.stderr, new RegExp(`^\\S+ mcp-bridge: warning: ended by ${signal}\\n$`));
   });
 }
