@@ -38,7 +38,7 @@ impl Throttle {
         *count += 1;
         Some(match std::mem::take(&mut self.left_out) {
             0 => line(),
-            left_out => format!("{} ({left_out} earlier refusals were not logged)", line()),
+            left_out => format!("{} (refusals not logged before this one: {left_out})", line()),
         })
     }
 }

@@ -29,6 +29,6 @@ fn a_flood_of_one_kind_is_counted_and_hides_no_other_kind() {
     let mut throttle = Throttle::new();
     let mut admit = |seconds, kind: &str| throttle.admit(Duration::from_secs(seconds), kind, || kind.into());
     assert_eq!((0..2000).filter_map(|number| admit(1, &format!("wrong key {number}"))).count(), 3);
-    assert_eq!(admit(2, "wrong host").unwrap(), "wrong host (1997 earlier refusals were not logged)");
+    assert_eq!(admit(2, "wrong host").unwrap(), "wrong host (refusals not logged before this one: 1997)");
     assert_eq!(admit(11, "wrong key 1").unwrap(), "wrong key 1");
 }

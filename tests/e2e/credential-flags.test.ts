@@ -36,6 +36,7 @@ test("mcp-proxy's MCP_PROXY_API_KEY guards an endpoint that has no key of ours",
   const env = { MCP_PROXY_API_KEY: "theirs" };
   assert.deepEqual(await admitted((await serve(t, ["--demo"], { env })).url, ["theirs", "wrong"]), ["theirs"]);
   assert.deepEqual(await admitted((await serve(t, ["--demo", "--api-key", "ours"], { env })).url, ["theirs", "ours"]), ["ours"]);
+  await assert.rejects(serve(t, ["--demo"], { env: { MCP_PROXY_API_KEY: "" } }), /the API key is empty/);
 });
 
 for (const [flag, value, content] of [["--auth", "Bearer ${KEY}"], ["--oauth2Bearer", "${KEY}"], ["--auth", "@${FILE}", `Bearer ${SECRET}\r\n`], ["--oauth2Bearer", "@${FILE}", `${SECRET}\n`]]) {

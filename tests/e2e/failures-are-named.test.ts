@@ -68,7 +68,7 @@ test("the start log says how callers are authenticated, and each line in a pipe 
   await open.logged(/^\d{4}-\d\d-\d\dT[\d:.]+Z mcp-bridge: callers are not authenticated/m);
   const file = join(scratchDir(t), "log");
   await serve(t, ["--demo", "--api-key", "first-key", "--api-key", "second-key", "--log-file", file]);
-  await until(() => /^\d{4}\S+Z mcp-bridge: callers are authenticated by an API key, of which there are 2/m.test(readFileSync(file, "utf8")), "the line");
+  await until(() => /^\d{4}\S+Z mcp-bridge: callers are authenticated by an API key \(2 configured\)/m.test(readFileSync(file, "utf8")), "the line");
 });
 
 test("a refusal is logged with what was got and what was expected", async (t) => {

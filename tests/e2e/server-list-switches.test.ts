@@ -59,6 +59,7 @@ for (const [verb, isHttp] of [["serve", true], ["connect", true], ["edge", true]
 const two = { mcpServers: { Gone: DEMO, kept: DEMO } };
 for (const [name, filesFor, cause] of [
   ["Gemini's mcp.excluded", () => ({ ".gemini/settings.json": { ...two, mcp: { excluded: ["gone"] } } }), /`excluded`/],
+  ["the user's mcp.excluded, for a project's list,", () => ({ "project/.gemini/settings.json": two, ".gemini/settings.json": { mcp: { excluded: ["gone"] } } }), /`excluded`/],
   ["Gemini's mcp.allowed", () => ({ ".gemini/settings.json": { ...two, mcp: { allowed: ["kept"] } } }), /`mcp.allowed`/],
   ["`gemini mcp disable`", () => ({ "project/.gemini/settings.json": two, ".gemini/mcp-server-enablement.json": { gone: { enabled: false } } }), /enablement\.json/],
   ["a refusal in Claude Code's settings", () => ({ "project/.mcp.json": two, "project/.claude/settings.local.json": { disabledMcpjsonServers: ["Gone"] } }), /settings\.local\.json/],
@@ -84,3 +85,10 @@ for (const [name, files, cause, flags = []] of [
     assert.match(stderr, cause);
   });
 }
+
+test("what Claude Code denies in a repository stays off in its subfolders", async (t) => {
+  const home = new Home(t, { "project/.git/HEAD": "", "project/sub/file": "", "project/.claude/settings.local.json": { permissions: { deny: ["mcp__a__delete"] } } });
+  home.write({ ".claude.json": { projects: { [home.path("project")]: entry() } } });
+  const client = new StdioClient(t, ["connect", "--servers", home.path(".claude.json")], { ...home.options(), cwd: home.path("project/sub") });
+  assert.deepEqual(await offered((message) => client.ask(message)), ["read", "write"]);
+});

@@ -290,6 +290,7 @@ impl Hub {
         let State::Waiting(message) = std::mem::replace(&mut call.state, State::Running) else { return };
         self.waiting_bytes -= message.len();
         (call.opened, call.heard) = (io.now, io.now);
+        self.silent_since.get_or_insert(io.now);
         if let Some(caller) = call.suspect() {
             self.callers.note(caller);
         }
@@ -307,11 +308,11 @@ impl Hub {
     /// A client that gives such a call up has had a time-out of its own. An older call may be what keeps
     /// the server busy, and its client still wants it.
     fn has_waited_longest_in_vain(&self, io: &Io, key: &Key) -> bool {
-        let is_awaited = |call: &&Call| call.is_running() && call.method != Method::Listen;
+        let is_awaited = |call: &&Call| call.is_running() && call.method != Method::Listen && call.caller.is_some();
         let Some((call, timeout)) = self.calls.get(key).filter(is_awaited).zip(io.config.hang_timeout) else {
             return false;
         };
-        call.heard + timeout <= io.now
+        call.heard.min(self.silent_since.unwrap_or(call.heard)) + timeout <= io.now
             && self.questions.is_empty()
             && self.calls.values().filter(is_awaited).all(|other| other.opened >= call.opened)
     }

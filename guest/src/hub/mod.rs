@@ -33,7 +33,7 @@ use turns::Turns;
 use crate::back::Traffic;
 use crate::config::{BackKind, Config, Era};
 use crate::greeter::{Report, Server};
-use crate::io::{Alarm, Io};
+use crate::io::{Alarm, Instant, Io};
 use crate::upstream::{Delivery, Owner, Ticket};
 use crate::wire::{Fault, Id, Key, Kind, Message, Method, code, mcp};
 
@@ -60,6 +60,8 @@ pub(crate) struct Hub {
     own_tokens: BTreeSet<(Key, Key)>,
     /// Whether a call has timed out since this was last asked.
     suspects_hang: bool,
+    /// When the first call was sent after the server's last message.
+    silent_since: Option<Instant>,
     /// Calls that are not sent yet, oldest first.
     waiting: VecDeque<Key>,
     waiting_bytes: usize,
@@ -91,6 +93,7 @@ impl Hub {
             awaited: BTreeSet::new(),
             own_tokens: BTreeSet::new(),
             suspects_hang: false,
+            silent_since: None,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             questions: Vec::new(),
@@ -139,6 +142,7 @@ impl Hub {
     }
 
     pub(crate) fn handle_report(&mut self, io: &mut Io, report: Report) {
+        self.silent_since = None;
         match report {
             Report::Traffic(Traffic::Message { message, origin }) => {
                 if let Some(call) = origin.as_ref().and_then(|origin| self.calls.get_mut(origin)) {

@@ -63,6 +63,18 @@ fn a_clients_own_time_out_counts_unless_an_older_call_is_still_wanted() {
 }
 
 #[test]
+fn many_short_time_outs_in_a_row_count_too() {
+    let (mut host, child) = Host::serve(json!({}));
+    let session = host.open_session();
+    for id in 0..6 {
+        host.post(Some(&session), &call(id, "slow"));
+        host.advance(seconds(5.0));
+        host.post(Some(&session), &cancellation(id));
+    }
+    assert_took(host.wait_for(|host| host.wire(child).is_closed), 30.0);
+}
+
+#[test]
 fn a_server_that_dies_at_each_start_is_told_of_once_and_started_ever_less_often() {
     for greets_first in [false, true] {
         let mut host = Host::new(&json!({"front": "http", "back": "process", "serverEra": "legacy"}));

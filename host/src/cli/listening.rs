@@ -14,7 +14,7 @@ use super::credentials::{Credential, Form, is_placeholder};
 use super::issuer::Issuer;
 use super::mistakes::shown;
 use super::units::{self, Seconds};
-use super::{usage, variable};
+use super::usage;
 use crate::fronts::http::{Options, resolve};
 use crate::plan::Front;
 use crate::urls;
@@ -182,7 +182,9 @@ impl Listening {
 
     fn keys(&self) -> Vec<String> {
         let own = self.api_key.iter().flat_map(|key| &key.secrets).map(|key| key.trim().to_owned());
-        own.chain(variable(FOREIGN_KEY_VARIABLE).filter(|_| self.api_key.is_empty() && !self.issuer.is_set())).collect()
+        // An empty one counts, and so stops the start.
+        let foreign = std::env::var(FOREIGN_KEY_VARIABLE).ok().map(|key| key.trim().to_owned());
+        own.chain(foreign.filter(|_| self.api_key.is_empty() && !self.issuer.is_set())).collect()
     }
 
     /// The public hosts, and that of `--base-url` where `Host` is checked at all.
@@ -234,7 +236,7 @@ impl Listening {
         let origins = named_origins().filter(|origin| *origin != "*").map(origin).collect::<Result<_>>()?;
         let (api_keys, names) = (self.keys(), self.names(is_loopback));
         if api_keys.iter().any(String::is_empty) {
-            return Err(usage(format!("the API key is empty (--api-key, {API_KEY_VARIABLE})")));
+            return Err(usage(format!("the API key is empty (--api-key, {API_KEY_VARIABLE}, {FOREIGN_KEY_VARIABLE})")));
         }
 
         let exposures = [

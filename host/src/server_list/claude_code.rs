@@ -25,7 +25,11 @@ impl Settings {
         let project = folder.unwrap_or_else(|| workspace.into());
         let mut files = Vec::new();
         if is_shared || list.ends_with(USER_LIST) {
-            files.extend(["settings.json", "settings.local.json"].map(|name| project.join(".claude").join(name)));
+            // The servers of a repository are found from any folder in it, so what it denies must be too.
+            for folder in [Some(&*project), repository(&project).filter(|root| *root != project)].into_iter().flatten()
+            {
+                files.extend(["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name)));
+            }
             files.extend(home.iter().map(|home| home.join(".claude/settings.json")));
         }
         files.extend(home.filter(|_| is_shared).map(|home| home.join(USER_LIST)));
@@ -41,7 +45,11 @@ pub(super) fn project<'a>(root: &'a Node, folder: &Path) -> Result<Option<&'a No
     let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
     // On Windows the real path has a prefix that no key has.
     let folders = [folder, &real];
-    let repositories = folders.map(|folder| folder.ancestors().find(|parent| parent.join(".git").exists()));
+    let repositories = folders.map(repository);
     let mut places = folders.into_iter().chain(repositories.into_iter().flatten());
     Ok(places.find_map(|place| projects.iter().find(|project| project.is_object() && Path::new(&project.key) == place)))
+}
+
+fn repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|parent| parent.join(".git").exists())
 }

@@ -36,6 +36,7 @@ impl Switches {
             read_if_present(file, |source, root| switches.note_claude(source, root, &claude))?;
         }
         if let Some(home) = dirs::home_dir().filter(|_| switches.is_geminis) {
+            read_if_present(&home.join(".gemini/settings.json"), |source, root| switches.note_gemini(source, root))?;
             read_if_present(&home.join(".gemini/mcp-server-enablement.json"), |source, root| {
                 switches.note_enablement(source, root)
             })?;
@@ -82,7 +83,10 @@ impl Switches {
         // To opencode these would be servers.
         let list = |key| Ok(root.find(&["mcp", key])?.filter(|list| !list.is_object()));
         let only = list("allowed")?.map(Node::names).transpose()?.unwrap_or_default();
-        self.only = only.iter().map(|name| self.key(name)).collect();
+        // The list's own file is read first, and wins.
+        if self.only.is_empty() {
+            self.only = only.iter().map(|name| self.key(name)).collect();
+        }
         self.note_list(source, list("excluded")?)
     }
 

@@ -1,6 +1,6 @@
 //! Warns of a glob that matches none of the server's tools: a misspelt denial denies nothing.
 
-use super::rules::{Glob, MAX_NAME, folded};
+use super::rules::{Glob, MAX_NAME};
 use crate::io::{Io, log};
 
 /// A glob that has matched no tool so far.
@@ -21,7 +21,7 @@ impl Unmatched {
         if name.len() > MAX_NAME {
             return true;
         }
-        let distance = strsim::generic_levenshtein(&folded(&self.glob.text), &folded(name));
+        let distance = strsim::osa_distance(&self.glob.text.to_lowercase(), &name.to_lowercase());
         if self.nearest.as_ref().is_none_or(|(least, _)| distance < *least) {
             self.nearest = Some((distance, name.into()));
         }

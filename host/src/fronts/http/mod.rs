@@ -63,8 +63,8 @@ impl Options {
     }
 
     fn describe_guard(&self) -> String {
-        let keys = (!self.rules.api_keys.is_empty())
-            .then(|| format!("an API key, of which there are {}", self.rules.api_keys.len()));
+        let keys =
+            (!self.rules.api_keys.is_empty()).then(|| format!("an API key ({} configured)", self.rules.api_keys.len()));
         let tokens = self.oauth.as_ref().map(|policy| format!("an OAuth access token from {}", policy.issuer));
         match Vec::from_iter(keys.into_iter().chain(tokens)).join(", or by ") {
             ways if ways.is_empty() => {
