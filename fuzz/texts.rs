@@ -2,10 +2,15 @@
 
 #![no_main]
 
+// `variables` needs only its reader of env files.
+extern crate self as mcp_bridge_process;
+
 #[path = "../host/src/auth/bearer.rs"]
 mod bearer;
 #[path = "../host/src/document/mod.rs"]
 mod document;
+#[path = "../host/src/server_list/editor.rs"]
+mod editor;
 #[path = "../process/src/env_file.rs"]
 mod env_file;
 #[path = "../host/src/files/source.rs"]
@@ -23,6 +28,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use document::{Node, Value};
+use editor::Editor;
+use env_file::read_env_file;
 use serde::de::IgnoredAny;
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -32,8 +39,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match parser % 8 {
         0 => config_file("file.json", bytes),
         1 => config_file("file.yaml", bytes),
-        2 => _ = env_file::read_env_file(&saved(".env", bytes)),
+        2 => _ = read_env_file(&saved(".env", bytes)),
         3 => mock_output(&String::from_utf8_lossy(bytes)),
+        4 => config_file("file.toml", bytes),
         _ => short_text(&String::from_utf8_lossy(bytes)),
     }
 });
@@ -73,5 +81,9 @@ fn short_text(text: &str) {
         assert_eq!(mcp_bridge_gate::normalize_origin(&origin), Some(origin));
     }
     let defined = [("A".to_owned(), "${A}".to_owned())];
-    _ = variables::Variables::new("/".as_ref(), &defined, None).word(&Node::new(1, Value::Null), text);
+    let (node, folder) = (Node::new(1, Value::Null), FOLDER.path());
+    // A reference to a file could name any on this machine.
+    for editor in [Editor::Other, Editor::Gemini, Editor::Opencode].into_iter().filter(|_| !text.contains("file:")) {
+        _ = variables::Variables::new(editor, folder, folder, &defined, &node).word(&node, text);
+    }
 }

@@ -16,10 +16,10 @@ import { until } from "../support/wait.ts";
 const get = (url, headers) => new Reply(url, { headers }).done();
 
 test("a server that hangs is reported and restarted, and its sessions go on", async (t) => {
-  let hung;
-  const { url, child, children, bridge } = await serveScripted(t, ["--timeout", "2", "--hang-timeout", "0.2"], { script: (_, from) => from === hung });
+  const hung = new Set();
+  const { url, child, children, bridge } = await serveScripted(t, ["--timeout", "2", "--hang-timeout", "0.2"], { script: (_, from) => hung.has(from) });
   const session = await Session.open(url);
-  hung = child;
+  hung.add(child);
   assert.equal((await session.ask(echo(1, "lost"))).error.code, Code.timeout);
   await bridge.logged(/the server hangs.*--hang-timeout/);
   await child.gone();
