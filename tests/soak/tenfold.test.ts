@@ -141,7 +141,7 @@ const NOWHERE = "http://127.0.0.1:1/mcp";
 for (const [name, args, cause] of [
   ["a list of 640 MiB", (t) => ["serve", "--servers", sparse(t, 640 * MIB)], /larger than 67108864/],
   ["mocks of 640 MiB", (t) => ["stdio", "--stdio-mocks-file", sparse(t, 640 * MIB), "cat"], /larger than 67108864/],
-  ["a header file of 10 MiB", (t) => ["connect", NOWHERE, "--header-file", sparse(t, 10 * MIB)], /larger than 1048576/],
+  ["a header file of 10 MiB", (t) => ["connect", NOWHERE, "--header-file", sparse(t, 10 * MIB)], /over 1 MiB/],
   ["2,560 headers", () => ["connect", NOWHERE, ...many(2560, (index) => `--header=x-${index}:a`)], /256/],
   ["2,560 servers", (t) => ["serve", "--servers", scratchFile(t, JSON.stringify({ mcpServers: Object.fromEntries(many(2560, (index) => [index, { command: "cat" }])) }))], /256/],
 ]) {
