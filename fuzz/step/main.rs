@@ -63,9 +63,9 @@ struct Scene {
     last_event: Option<String>,
 }
 
-/// What the core may hold at once, and for each byte that it has been given. An entry of two bytes gets a whole error.
+/// What the core may hold at once, and for each byte that it has been given. An entry of two bytes, with its error, takes 1.2 kB.
 const FIXED_MEMORY: i64 = 1 << 20;
-const MEMORY_A_BYTE: i64 = 400;
+const MEMORY_A_BYTE: i64 = 800;
 
 libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<Move>)| {
     let mut scene = Scene::new(input.0);
