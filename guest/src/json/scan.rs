@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::index::{INDEXED_DEPTH, Index, Member};
 
 pub(super) struct Scanned {
@@ -97,16 +99,13 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
 }
 
 /// Every loop iteration pays for an epoch check under wasmtime, so take 32 bytes in each.
-#[cfg(target_feature = "simd128")]
+/// The vectors are portable, so that native tests and fuzzers run the code that ships.
 #[inline(always)]
 fn plain_blocks(bytes: &[u8]) -> usize {
-    use std::arch::wasm32::*;
-
     let specials = |half: &[u8]| {
-        let word = |at: usize| u64::from_le_bytes(half[at..at + 8].try_into().expect("eight bytes"));
-        let lanes = u64x2(word(0), word(8));
-        let delimiters = v128_or(u8x16_eq(lanes, u8x16_splat(b'"')), u8x16_eq(lanes, u8x16_splat(b'\\')));
-        u32::from(u8x16_bitmask(v128_or(delimiters, u8x16_lt(lanes, u8x16_splat(0x20)))))
+        let lanes = u8x16::from(<[u8; 16]>::try_from(half).expect("sixteen bytes"));
+        let delimiters = lanes.simd_eq(u8x16::splat(b'"')) | lanes.simd_eq(u8x16::splat(b'\\'));
+        (delimiters | lanes.simd_lt(u8x16::splat(0x20))).to_bitmask()
     };
     let mut run = 0;
     for block in bytes.as_chunks::<32>().0 {
@@ -117,11 +116,6 @@ fn plain_blocks(bytes: &[u8]) -> usize {
         run += 32;
     }
     run
-}
-
-#[cfg(not(target_feature = "simd128"))]
-fn plain_blocks(_: &[u8]) -> usize {
-    0
 }
 
 struct Cursor<'a> {

@@ -5,7 +5,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::scan::SyntaxError;
+use super::scan::{SyntaxError, plain_run};
 use super::{Document, Json, quote};
 
 const KEYS: [&str; 4] = ["a", "b", "é\"", "\\n"];
@@ -19,17 +19,24 @@ pub(crate) fn json_text() -> impl Strategy<Value = String> {
     let scalars =
         ["0", "-1.50", "2E+3", "true", "false", "null", r#""""#, r#""\\""#, r#""\"},[é""#, r#""\ud83d\ude00\t""#];
     let keys = [r#""a""#, r#""\u0061""#, r#""b""#, r#""é\"""#, r#""\\n""#, r#""\n""#];
-    select(scalars.to_vec()).prop_map(String::from).prop_recursive(4, 40, 5, move |inner| {
-        let part = (select(keys.to_vec()), select(vec!["", "", " ", "\t "]), inner);
-        (0..4, prop::collection::vec(part, 0..5)).prop_map(|(kind, parts)| {
-            let parts = parts.iter().map(|(key, gap, value)| match kind {
-                0 => format!("{gap}{value}{gap}"),
-                _ => format!("{gap}{key}{gap}:{gap}{value}{gap}"),
-            });
-            let parts = parts.collect::<Vec<_>>().join(",");
-            if kind == 0 { format!("[{parts}]") } else { format!("{{{parts}}}") }
-        })
-    })
+    // Only strings as long as these fill the scanner's blocks of 32 bytes.
+    let long_string = r#""([a-z é]{0,40}(\\["\\n]|\\u00e9)?){1,3}""#;
+    prop_oneof![4 => select(scalars.to_vec()).prop_map(String::from), 1 => long_string].prop_recursive(
+        4,
+        40,
+        5,
+        move |inner| {
+            let part = (select(keys.to_vec()), select(vec!["", "", " ", "\t "]), inner);
+            (0..4, prop::collection::vec(part, 0..5)).prop_map(|(kind, parts)| {
+                let parts = parts.iter().map(|(key, gap, value)| match kind {
+                    0 => format!("{gap}{value}{gap}"),
+                    _ => format!("{gap}{key}{gap}:{gap}{value}{gap}"),
+                });
+                let parts = parts.collect::<Vec<_>>().join(",");
+                if kind == 0 { format!("[{parts}]") } else { format!("{{{parts}}}") }
+            })
+        },
+    )
 }
 
 /// An object with so many keys that its index has gaps.
@@ -125,6 +132,17 @@ proptest! {
             prop_assert!(Json::trusted(&written).is(&text));
         }
     }
+}
+
+#[test]
+fn a_plain_run_ends_at_the_first_special_byte_in_any_lane_of_any_block() {
+    for (byte, place) in (0..=u8::MAX).flat_map(|byte| (0..70).map(move |place| (byte, place))) {
+        let mut bytes = [b'a'; 72];
+        (bytes[place], bytes[place + 2]) = (byte, b'"');
+        let is_special = matches!(byte, b'"' | b'\\' | ..0x20);
+        assert_eq!(plain_run(&bytes), if is_special { place } else { place + 2 }, "{byte:#x} at {place}");
+    }
+    (0..100).for_each(|length| assert_eq!(plain_run(&vec![b'a'; length]), length));
 }
 
 #[test]
