@@ -75,8 +75,8 @@ rust-tests *args:
     cargo test {{ benches }} --no-fail-fast "$@" || status=1; \
     exit $status
 
-# Check formatting, lints and types in every language
-lint: dev
+# Check the layers and the docs' links, and formatting, lints and types in every language
+lint: layers links dev
     {{ dev_binary }} export {{ dev_binary }}.wasm
     cargo fmt --all --check
     cargo fmt --check --manifest-path benches/Cargo.toml
@@ -103,6 +103,14 @@ lint: dev
     "$MCP_BRIDGE_PYTHON" -m ruff check --no-cache
     "$MCP_BRIDGE_PYTHON" -m mypy --cache-dir {{ quote(cache / "mypy") }} $(git ls-files '*.py')
     shellcheck x .ci/run $(git ls-files '*.sh')
+
+# Check that no sibling Rust modules depend on each other in a circle
+layers:
+    node tests/lint/layers.ts $(git ls-files '*Cargo.toml')
+
+# Check that every relative link in the README and the docs leads somewhere
+links:
+    node tests/lint/links.ts $(git ls-files '*.md')
 
 # Format the Rust and Python sources
 fmt:

@@ -101,7 +101,7 @@ want cc:gcc
 if is_asked test; then
     want chromium:chromium curl:curl nginx:nginx-light openssl:openssl ps:procps qemu-x86_64:qemu-user readelf:binutils
 fi
-if is_asked test lint check; then want git:git; fi
+if is_asked test lint check layers links; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi
 if is_asked fuzz; then want c++:g++; fi
 if is_asked windows; then want x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 'wine:wine wine64'; fi
@@ -116,7 +116,7 @@ if is_asked lint check; then
     has cargo-deny || get tools "cargo install --locked cargo-deny" cargo-deny
 fi
 if is_asked test lint check wasm released soak bench; then need_node_modules; fi
-if is_asked dist; then need_node; fi
+if is_asked dist layers links; then need_node; fi
 if is_asked test lint check fmt dist; then need_python_packages; fi
 
 has just || has micromamba || cargo install --debug --locked --root "$cache/tools" just
