@@ -201,7 +201,7 @@ impl Scene {
 
     fn post(&mut self, session: Option<&str>, text: &str) -> Channel {
         let message = serde_json::from_str::<Value>(text).unwrap_or_default();
-        let mut headers = support::scenes::post_headers(session, &message);
+        let mut headers = support::exchanges::post_headers(session, &message);
         headers.retain(|(_, value)| !value.contains(char::is_control));
         let target = session.map_or(String::new(), |session| format!("/message?sessionId={session}"));
         self.send(

@@ -109,20 +109,20 @@ impl Stock {
             }
             13 => request(id, "tasks/get", json!({"taskId": "a"})),
             14 => request(id, "roots/list", json!({})),
-            15 => question(id, "Sure?"),
+            15 => elicitation(id, "Sure?"),
             16 => cancellation(id),
             17 => cancellation(asked),
             18 => notification("notifications/progress", json!({"progressToken": asked, "progress": 1})),
             19 => notification("notifications/message", json!({"level": "info", "data": "a"})),
             20 => notification("notifications/resources/updated", resource()),
             21 => notification("notifications/tools/list_changed", json!({})),
-            22 | 23 => welcome(&asked),
+            22 | 23 => initialize_result(&asked),
             24 => result(&asked, json!({"supportedVersions": [MODERN], "capabilities": capabilities()})),
             25 => result(&asked, json!({"content": [], "structuredContent": [1]})),
             26 => result(&asked, json!({"tools": [tool()]})),
             27 => result(&asked, json!({"action": "accept", "task": {"taskId": "a"}})),
             28 => {
-                let requests = json!({"a": question(0, "Sure?")});
+                let requests = json!({"a": elicitation(0, "Sure?")});
                 result(&asked, json!({"resultType": "input_required", "inputRequests": requests, "requestState": "a"}))
             }
             29 => error(&asked, -32601),

@@ -14,7 +14,8 @@ const GUIDE = [
 ].join("\n");
 
 function check(t, ...lines) {
-  const cwd = folderWith(t, { "README.md": ["# Top", ...lines].join("\n"), "docs/guide.md": GUIDE, "docs/a b.png": "" });
+  const readme = ["# Top", ...lines].join("\n");
+  const cwd = folderWith(t, { "README.md": readme, "docs/guide.md": GUIDE, "docs/a b.png": "" });
   return spawnSync(process.execPath, [SCRIPT, "README.md", "docs/guide.md"], { cwd, encoding: "utf8" });
 }
 

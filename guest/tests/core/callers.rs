@@ -17,7 +17,7 @@ fn serve_both_eras() -> (Host, Channel) {
     for _ in 0..2 {
         for asked in host.messages(child) {
             match asked["method"].as_str().unwrap() {
-                "initialize" => host.say(child, messages::welcome(&asked["id"])),
+                "initialize" => host.say(child, messages::initialize_result(&asked["id"])),
                 "server/discover" => host.say(child, result(&asked["id"], discovery.clone())),
                 _ => {}
             }
@@ -34,7 +34,7 @@ fn about(task: &str, method: &str) -> Value {
 /// Whether a modern request about `task` gets to the server.
 fn reaches(host: &mut Host, child: Channel, caller: u64, method: &str, task: &str) -> bool {
     let message = modern(about(task, method));
-    let headers = [crate::support::scenes::post_headers(None, &message), vec![("mcp-name", task)]].concat();
+    let headers = [crate::support::exchanges::post_headers(None, &message), vec![("mcp-name", task)]].concat();
     host.caller = caller;
     let post = host.request("POST", "/mcp", &headers, &message.to_string());
     let is_sent = !host.messages(child).is_empty();
@@ -51,7 +51,7 @@ fn isolation_gives_each_credential_a_process_until_it_is_idle() {
         post_as(&mut host, caller, None, &list);
         let child = host.next_opened();
         let initialize = host.only(child);
-        host.say(child, messages::welcome(&initialize["id"]));
+        host.say(child, messages::initialize_result(&initialize["id"]));
         // The log level comes first, and then the list.
         for _ in 0..2 {
             let asked = host.messages(child).pop().unwrap();

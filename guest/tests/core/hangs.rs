@@ -20,7 +20,7 @@ fn a_server_is_not_healthy_before_its_first_answer() {
     let mut host = Host::new(&json!({"front": "http", "back": "process", "serverEra": "legacy"}));
     let child = host.next_opened();
     assert!(!host.is_healthy);
-    host.greet(child);
+    host.handshake(child);
     assert!(host.is_healthy);
 }
 
@@ -32,7 +32,7 @@ fn a_server_that_is_silent_after_a_time_out_is_reported_and_restarted() {
     assert_took(host.wait_for(|host| host.wire(child).is_closed), 30.0);
     assert!(!host.is_healthy && host.times_logged("--hang-timeout") == 1);
     let next = host.next_opened();
-    host.greet(next);
+    host.handshake(next);
     host.post(Some(&session), &call(2, "quick"));
     assert!(host.is_healthy && host.only(next)["params"]["name"] == "quick");
 }
@@ -82,7 +82,7 @@ fn a_server_that_dies_at_each_start_is_told_of_once_and_started_ever_less_often(
             let child = host.next_opened();
             if greets_first {
                 let initialize = host.only(child);
-                host.say(child, messages::welcome(&initialize["id"]));
+                host.say(child, messages::initialize_result(&initialize["id"]));
             }
             let bytes = format!("pid {start}: Error: no token\n    at main\n").into_bytes();
             host.step(vec![Event::Diagnostics(Chunk { channel: child, bytes })]);

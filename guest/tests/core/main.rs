@@ -1,14 +1,14 @@
 //! The core, driven natively on a virtual clock, with both of its peers simulated.
 
 mod callers;
+mod fairness;
 mod forwarded_bytes;
 mod hangs;
-mod neighbours;
 mod odd_messages;
-mod questions;
 mod replicas;
 mod restarts;
 mod retries;
+mod server_requests;
 mod sessions;
 mod simulation;
 mod specification;

@@ -78,11 +78,11 @@ fn odd_object(random: &mut Random, depth: usize) -> Value {
 }
 
 /// Reads what a child was sent. It gets the handshake right, and leaves the rest in `unanswered`.
-fn attend(host: &mut Host, child: Channel, is_modern: bool, unanswered: &mut Vec<Value>) {
+fn read_as_server(host: &mut Host, child: Channel, is_modern: bool, unanswered: &mut Vec<Value>) {
     for sent in host.messages(child).into_iter().filter(|sent| sent["method"].is_string() && !sent["id"].is_null()) {
         let discovered = json!({"supportedVersions": [MODERN], "capabilities": messages::capabilities()});
         match (sent["method"].as_str().unwrap(), is_modern) {
-            ("initialize", false) => host.say(child, messages::welcome(&sent["id"])),
+            ("initialize", false) => host.say(child, messages::initialize_result(&sent["id"])),
             ("server/discover", true) => host.say(child, result(&sent["id"], discovered)),
             ("initialize" | "server/discover", _) => host.say(child, error(&sent["id"], -32601)),
             _ => unanswered.push(sent["id"].clone()),
@@ -100,7 +100,7 @@ fn converse(front: &str, seed: u64) {
     }
     let child = host.next_opened();
     let (mut unanswered, mut readers, mut due) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    (0..3).for_each(|_| attend(&mut host, child, is_modern, &mut unanswered));
+    (0..3).for_each(|_| read_as_server(&mut host, child, is_modern, &mut unanswered));
     let session = (front == "http").then(|| host.open_session());
     for id in 1000..1150 {
         let (method, mut params) = (random.pick(&METHODS), odd_object(&mut random, 2));
@@ -129,12 +129,12 @@ fn converse(front: &str, seed: u64) {
             });
         }
         host.advance(seconds(0.1));
-        attend(&mut host, child, is_modern, &mut unanswered);
+        read_as_server(&mut host, child, is_modern, &mut unanswered);
     }
     for _ in 0..20 {
         unanswered.drain(..).for_each(|id| host.say(child, error(&id, -32603)));
         host.advance(seconds(60.0));
-        attend(&mut host, child, is_modern, &mut unanswered);
+        read_as_server(&mut host, child, is_modern, &mut unanswered);
     }
     let mut answered = BTreeSet::new();
     for answer in readers.into_iter().flat_map(|reader| host.messages(reader)).filter(|heard| heard["method"].is_null())

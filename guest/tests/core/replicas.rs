@@ -20,7 +20,7 @@ fn sealed_session() -> String {
     let opening = host.post(None, &messages::initialize(LEGACY));
     let greeting = host.next_opened();
     host.respond(greeting, 200, &[JSON, ("mcp-session-id", "remote")]);
-    host.feed(greeting, messages::welcome(&json!(0)).to_string());
+    host.feed(greeting, messages::initialize_result(&json!(0)).to_string());
     host.end(greeting);
     host.reply_header(opening, "mcp-session-id").unwrap().to_owned()
 }

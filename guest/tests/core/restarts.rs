@@ -1,9 +1,9 @@
-//! A child that crashes is started and greeted again.
+//! A child that crashes is started again, with a new handshake.
 
 use mcp_bridge_guest::machine::FailureKind;
 use serde_json::json;
 
-use crate::support::messages::{call, error, request, result, welcome};
+use crate::support::messages::{call, error, initialize_result, request, result};
 use crate::support::{Host, assert_took, seconds};
 
 #[test]
@@ -18,7 +18,7 @@ fn a_child_that_cannot_start_is_tried_ever_more_slowly_up_to_a_bound() {
     assert!(waits[0] <= seconds(0.1), "{waits:?}");
     assert!(waits[7..].iter().all(|wait| (seconds(5.0)..=seconds(10.0)).contains(wait)), "{waits:?}");
     assert!(!host.is_healthy);
-    host.greet(child);
+    host.handshake(child);
     assert!(host.is_healthy);
 }
 
@@ -32,7 +32,7 @@ fn a_subscription_that_is_lost_while_it_is_restored_is_made_again() {
     host.crash(child);
     let child = host.next_opened();
     let initialize = host.only(child);
-    host.say(child, welcome(&initialize["id"]));
+    host.say(child, initialize_result(&initialize["id"]));
     let second = host.messages(child).pop().unwrap();
     host.say(child, format!(r#"{{"id":{},"result":garbled}}"#, second["id"]));
     assert_took(host.wait_for_output(child), 5.0);
@@ -52,12 +52,12 @@ fn a_subscription_is_restored_even_if_a_repeat_of_it_failed() {
     host.crash(child);
     let child = host.next_opened();
     let initialize = host.only(child);
-    host.say(child, welcome(&initialize["id"]));
+    host.say(child, initialize_result(&initialize["id"]));
     assert_eq!(host.messages(child).pop().unwrap()["params"], first["params"]);
 }
 
 #[test]
-fn last_words_do_not_start_a_child_that_is_never_greeted() {
+fn a_crashed_childs_last_line_starts_no_child_without_a_handshake() {
     let (mut host, child) = Host::serve(json!({}));
     let session = host.open_session();
     host.post(Some(&session), &request(1, "logging/setLevel", json!({"level": "info"})));

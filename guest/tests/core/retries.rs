@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp_bridge_guest::machine::FailureKind::{Broken, Refused, Unauthorized, Unsent};
 use serde_json::{Value, json};
 
-use crate::support::messages::{self, call, question, request, result};
+use crate::support::messages::{self, call, elicitation, request, result};
 use crate::support::{Channel, EVENT_STREAM, Host, JSON, STDIO, assert_took, header, seconds};
 
 /// The waits between the tries of a call to a server that is down.
@@ -30,7 +30,7 @@ fn time_to_next_try(host: &mut Host) -> Duration {
 fn listening(options: Value) -> (Host, Channel) {
     let mut host = Host::new(&options);
     let post = host.forward(messages::initialize(messages::LEGACY));
-    host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], messages::welcome(&json!(0)));
+    host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], messages::initialize_result(&json!(0)));
     let post = host.forward(messages::initialized());
     host.reply(post, 202, &[], "");
     host.read(STDIO);
@@ -118,11 +118,11 @@ fn a_broken_stream_resumes_from_its_last_whole_event_when_the_server_said() {
 }
 
 #[test]
-fn an_answer_to_a_question_is_sent_until_it_arrives() {
+fn an_answer_to_a_server_request_is_sent_until_it_arrives() {
     let mut host = Host::connect(json!({}));
     let post = host.forward(call(1, "ask"));
     host.respond(post, 200, &[EVENT_STREAM]);
-    host.feed(post, format!("data: {}\n\n", question(5, "Sure?")));
+    host.feed(post, format!("data: {}\n\n", elicitation(5, "Sure?")));
     let first = host.forward(result(&json!(5), json!({})));
     host.fail(first, Broken);
     let second = host.next_opened();
@@ -130,11 +130,11 @@ fn an_answer_to_a_question_is_sent_until_it_arrives() {
 }
 
 #[test]
-fn a_call_in_a_forgotten_session_waits_for_a_new_one_and_old_questions_are_void() {
+fn a_call_in_a_forgotten_session_waits_for_a_new_one_and_old_server_requests_are_void() {
     let mut host = Host::connect(json!({}));
     let asking = host.forward(call(1, "ask"));
     host.respond(asking, 200, &[EVENT_STREAM]);
-    host.feed(asking, format!("data: {}\n\n", question(5, "Sure?")));
+    host.feed(asking, format!("data: {}\n\n", elicitation(5, "Sure?")));
     host.read(STDIO);
     let post = host.forward(call(2, "echo"));
     host.reply(post, 404, &[], "");
@@ -143,7 +143,7 @@ fn a_call_in_a_forgotten_session_waits_for_a_new_one_and_old_questions_are_void(
     let greeting = host.next_opened();
     let initialize = messages::parse(host.fetch_body(greeting)).remove(0);
     assert_eq!(initialize["method"], "initialize");
-    host.reply(greeting, 200, &[JSON, ("mcp-session-id", "second")], messages::welcome(&initialize["id"]));
+    host.reply(greeting, 200, &[JSON, ("mcp-session-id", "second")], messages::initialize_result(&initialize["id"]));
     host.refuse_own_stream();
     let again = host.next_opened();
     assert_eq!(host.fetch_body(again), host.fetch_body(post));

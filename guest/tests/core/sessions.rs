@@ -48,14 +48,14 @@ fn a_subscription_ends_with_its_last_session() {
 }
 
 #[test]
-fn an_isolated_session_that_is_left_in_mid_question_gives_up_its_child() {
+fn an_isolated_session_that_is_left_during_a_server_request_gives_up_its_child() {
     let mut host = Host::new(&json!({"front": "http", "back": "process", "isolate": "session"}));
     let opening = host.post(None, &messages::initialize(messages::LEGACY));
     let child = host.next_opened();
-    host.say(child, messages::welcome(&json!(0)));
+    host.say(child, messages::initialize_result(&json!(0)));
     let session = host.reply_header(opening, "mcp-session-id").unwrap().to_owned();
     let post = host.post(Some(&session), &call(1, "ask"));
-    host.say(child, messages::question(5, "Sure?"));
+    host.say(child, messages::elicitation(5, "Sure?"));
     host.fail(post, FailureKind::Broken);
     host.read(child);
     assert_took(host.wait_for_output(child), 10.0);
@@ -103,16 +103,16 @@ fn a_silent_remote_server_cannot_keep_the_connections_of_an_ended_session() {
     let mut host = Host::new(&json!({"front": "http", "back": "remote", "serverEra": "legacy"}));
     let opening = host.post(None, &messages::initialize(messages::LEGACY));
     let greeting = host.next_opened();
-    host.reply(greeting, 200, &[JSON, ("mcp-session-id", "remote")], messages::welcome(&json!(0)));
+    host.reply(greeting, 200, &[JSON, ("mcp-session-id", "remote")], messages::initialize_result(&json!(0)));
     let session = host.reply_header(opening, "mcp-session-id").unwrap().to_owned();
     host.post(Some(&session), &messages::notification("notifications/roots/list_changed", json!({})));
     let notice = host.next_opened();
 
     host.request("DELETE", "/mcp", &[("mcp-session-id", &session)], "");
     assert_took(host.wait_for(|host| host.wire(notice).is_closed), 30.0);
-    let farewell = host.next_opened();
-    assert_eq!(host.fetch(farewell).method, "DELETE");
-    assert_took(host.wait_for(|host| host.wire(farewell).is_closed), 30.0);
+    let delete = host.next_opened();
+    assert_eq!(host.fetch(delete).method, "DELETE");
+    assert_took(host.wait_for(|host| host.wire(delete).is_closed), 30.0);
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn resuming_a_finished_stream_says_not_to_come_back() {
 fn a_gateways_error_does_not_lose_the_place_in_the_servers_stream() {
     let mut host = Host::new(&json!({}));
     let post = host.forward(initialize(LEGACY));
-    host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], welcome(&json!(0)));
+    host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], initialize_result(&json!(0)));
     let post = host.forward(initialized());
     host.reply(post, 202, &[], "");
     let stream = host.next_opened();
@@ -80,7 +80,7 @@ fn a_retry_hears_logs_by_its_own_level() {
     let (mut host, child) = Host::serve(json!({}));
     let first = host.post(None, &prompt(1));
     let asked = host.only(child);
-    host.say(child, question(7, "Sure?"));
+    host.say(child, elicitation(7, "Sure?"));
     let mut retry = modern(prompt(2));
     retry["params"]["requestState"] = last(&mut host, first)["result"]["requestState"].clone();
     retry["params"]["inputResponses"] = json!({"input-1": {"action": "accept"}});
@@ -106,7 +106,7 @@ fn a_later_part_of_a_capability_reaches_the_server() {
     let mut host = Host::new(&json!({"back": "process", "serverEra": "legacy"}));
     let child = host.forward(prompt(1));
     let greeting = host.only(child);
-    host.say(child, welcome(&greeting["id"]));
+    host.say(child, initialize_result(&greeting["id"]));
     for asked in host.messages(child).iter().filter(|one| one.get("id").is_some()) {
         host.say(child, result(&asked["id"], json!({})));
     }
@@ -115,7 +115,7 @@ fn a_later_part_of_a_capability_reaches_the_server() {
     let child = host.forward(wider);
     let greeting = host.only(child);
     assert_eq!(greeting["params"]["capabilities"], json!({"elicitation": {"form": {}, "url": {}}}));
-    host.say(child, welcome(&greeting["id"]));
+    host.say(child, initialize_result(&greeting["id"]));
     assert_eq!(last(&mut host, child)["method"], "prompts/get");
 }
 

@@ -7,13 +7,13 @@ use crate::support::{Channel, EVENT_STREAM, Host, JSON, Random, STDIO};
 
 const LIMIT: usize = 300;
 
-/// Runs `scene` with `input` whole, then in pieces. Returns the one output.
-fn whatever_the_split(input: &[u8], scene: impl Fn(&dyn Fn(&mut Host, Channel)) -> Vec<String>) -> Vec<String> {
-    let whole = scene(&|host, channel| host.feed(channel, input));
+/// Runs `run` with `input` whole, then in pieces. Returns the one output.
+fn whatever_the_split(input: &[u8], run: impl Fn(&dyn Fn(&mut Host, Channel)) -> Vec<String>) -> Vec<String> {
+    let whole = run(&|host, channel| host.feed(channel, input));
     for seed in 0..40 {
         let feed =
             |host: &mut Host, channel| Random(seed).split(input).iter().for_each(|piece| host.feed(channel, piece));
-        assert_eq!(scene(&feed), whole, "seed {seed}");
+        assert_eq!(run(&feed), whole, "seed {seed}");
     }
     whole
 }

@@ -3,7 +3,7 @@
 use mcp_bridge_guest::machine::Event;
 use serde_json::json;
 
-use crate::support::messages::{self, call, notification, question, result};
+use crate::support::messages::{self, call, elicitation, notification, result};
 use crate::support::{Channel, EVENT_STREAM, Host, STDIO, assert_took, seconds};
 
 fn streaming_call() -> (Host, Channel) {
@@ -42,9 +42,9 @@ fn any_bytes_on_its_stream_keep_a_call_alive() {
 #[test]
 fn the_time_that_the_client_takes_to_answer_is_not_counted() {
     let (mut host, post) = streaming_call();
-    host.feed(post, format!("data: {}\n\n", question(5, "Sure?")));
+    host.feed(post, format!("data: {}\n\n", elicitation(5, "Sure?")));
     host.advance(seconds(1000.0));
-    assert_eq!(host.only(STDIO), question(5, "Sure?"));
+    assert_eq!(host.only(STDIO), elicitation(5, "Sure?"));
     host.say(STDIO, result(&json!(5), json!({})));
     assert_times_out_in_full(&mut host);
 }

@@ -5,32 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use mcp_bridge_guest::machine::FailureKind;
 use serde_json::{Value, json};
 
-use super::Stage;
-use super::line::{Line, Transport};
+use super::Env;
+use super::connections::{Connections, Transport};
 use crate::support::messages::{self, LEGACY, request, result};
 
 pub(super) struct Client {
     /// What its tags start with. It is also the resource that it alone subscribes to.
     pub(super) name: String,
     is_modern: bool,
-    pub(super) line: Line,
+    pub(super) connections: Connections,
     is_ready: bool,
     last_id: u64,
     /// The requests that have had no answer.
     open: BTreeMap<u64, Value>,
     /// Those that were cancelled or cut off, and so need none.
     excused: BTreeSet<u64>,
-    /// Answers to questions, and retries with input, that are still to send.
+    /// Answers to server requests, and retries with input, that are still to send.
     replies: Vec<Value>,
     heard: BTreeSet<u64>,
     pub(super) is_subscribed: bool,
-    pub(super) tally: Tally,
+    pub(super) stats: Stats,
 }
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Stats {
     pub(super) results: usize,
-    pub(super) questions: usize,
+    pub(super) server_requests: usize,
     pub(super) updates: usize,
     /// The tags of calls that were said not to have run.
     pub(super) unrun: Vec<String>,
@@ -39,11 +39,11 @@ pub(super) struct Tally {
 }
 
 impl Client {
-    pub(super) fn new(stage: &mut Stage, name: String, transport: Transport, is_modern: bool) -> Self {
+    pub(super) fn new(env: &mut Env, name: String, transport: Transport, is_modern: bool) -> Self {
         let mut client = Self {
             name,
             is_modern,
-            line: Line::open(&mut stage.host, transport),
+            connections: Connections::open(&mut env.host, transport),
             is_ready: is_modern,
             last_id: 0,
             open: BTreeMap::new(),
@@ -51,44 +51,44 @@ impl Client {
             replies: Vec::new(),
             heard: BTreeSet::new(),
             is_subscribed: false,
-            tally: Tally::default(),
+            stats: Stats::default(),
         };
-        client.greet(stage);
+        client.handshake(env);
         client
     }
 
-    pub(super) fn act(&mut self, stage: &mut Stage) {
+    pub(super) fn act(&mut self, env: &mut Env) {
         if !self.is_ready {
-            self.listen(stage);
-            return self.greet(stage);
+            self.listen(env);
+            return self.handshake(env);
         }
-        match stage.random.below(20) {
+        match env.random.below(20) {
             0..5 if self.open.len() < self.excused.len() + 4 => {
-                let mut call = messages::call(0, stage.random.pick(&["ask", "quiet"]));
+                let mut call = messages::call(0, env.random.pick(&["ask", "quiet"]));
                 call["params"]["arguments"] = json!({"tag": format!("{}/{}", self.name, self.last_id)});
-                self.send(stage, call);
+                self.send(env, call);
             }
-            5 => self.send(stage, request(0, "tools/list", json!({}))),
+            5 => self.send(env, request(0, "tools/list", json!({}))),
             6 if self.is_modern => {
                 let filter = json!({"notifications": {"resourceSubscriptions": [self.name]}});
-                self.send(stage, request(0, "subscriptions/listen", filter));
+                self.send(env, request(0, "subscriptions/listen", filter));
             }
-            6 => self.send(stage, request(0, "resources/subscribe", json!({"uri": self.name}))),
-            7 if !self.is_modern => self.send(stage, request(0, "logging/setLevel", json!({"level": "info"}))),
-            8 => stage.random.any(self.due()).into_iter().for_each(|id| self.cancel(stage, id)),
-            9 => self.line.disconnect(&mut stage.host, &mut stage.random).into_iter().for_each(|id| self.excuse(id)),
-            10 => self.line.congest(&mut stage.host, &mut stage.random),
-            11 | 12 => self.line.reconnect(&mut stage.host),
-            13..16 => self.reply(stage),
-            _ => self.listen(stage),
+            6 => self.send(env, request(0, "resources/subscribe", json!({"uri": self.name}))),
+            7 if !self.is_modern => self.send(env, request(0, "logging/setLevel", json!({"level": "info"}))),
+            8 => env.random.any(self.due()).into_iter().for_each(|id| self.cancel(env, id)),
+            9 => self.connections.disconnect(&mut env.host, &mut env.random).into_iter().for_each(|id| self.excuse(id)),
+            10 => self.connections.congest(&mut env.host, &mut env.random),
+            11 | 12 => self.connections.reconnect(&mut env.host),
+            13..16 => self.reply(env),
+            _ => self.listen(env),
         }
     }
 
     /// Does all that a patient client would.
-    pub(super) fn catch_up(&mut self, stage: &mut Stage) {
-        self.line.reconnect(&mut stage.host);
-        self.listen(stage);
-        self.reply(stage);
+    pub(super) fn catch_up(&mut self, env: &mut Env) {
+        self.connections.reconnect(&mut env.host);
+        self.listen(env);
+        self.reply(env);
     }
 
     /// The requests that must still be answered. A listen needs no answer.
@@ -97,67 +97,67 @@ impl Client {
     }
 
     /// Goes, with a DELETE or without a word.
-    pub(super) fn leave(mut self, stage: &mut Stage) -> Tally {
+    pub(super) fn leave(mut self, env: &mut Env) -> Stats {
         self.due().collect::<Vec<_>>().into_iter().for_each(|id| self.excuse(id));
-        self.line.close(&mut stage.host, stage.random.one_in(2));
-        self.tally
+        self.connections.close(&mut env.host, env.random.one_in(2));
+        self.stats
     }
 
     fn due(&self) -> impl Iterator<Item = u64> {
         self.open.keys().copied().filter(|id| !self.excused.contains(id))
     }
 
-    fn greet(&mut self, stage: &mut Stage) {
+    fn handshake(&mut self, env: &mut Env) {
         if !self.is_ready && self.open.is_empty() {
-            let revision = stage.random.pick(&[LEGACY, LEGACY, "2025-03-26"]);
-            self.send(stage, messages::initialize(revision));
+            let revision = env.random.pick(&[LEGACY, LEGACY, "2025-03-26"]);
+            self.send(env, messages::initialize(revision));
         }
     }
 
     /// Every client counts its ids and progress tokens from 1, so that they all collide.
-    fn send(&mut self, stage: &mut Stage, mut request: Value) {
+    fn send(&mut self, env: &mut Env, mut request: Value) {
         self.last_id += 1;
         (request["id"], request["params"]["_meta"]["progressToken"]) = (self.last_id.into(), self.last_id.into());
         let request = if self.is_modern { messages::modern(request) } else { request };
-        self.line.send(&mut stage.host, &request);
+        self.connections.send(&mut env.host, &request);
         self.open.insert(self.last_id, request);
     }
 
-    fn cancel(&mut self, stage: &mut Stage, id: u64) {
+    fn cancel(&mut self, env: &mut Env, id: u64) {
         self.excuse(id);
-        match self.line.channel_of(id).filter(|_| self.is_modern) {
-            Some(channel) => stage.host.fail(channel, FailureKind::Broken),
-            None if self.is_modern && self.line.transport != Transport::Stdio => {}
-            None => self.line.send(&mut stage.host, &messages::cancellation(id)),
+        match self.connections.channel_of(id).filter(|_| self.is_modern) {
+            Some(channel) => env.host.fail(channel, FailureKind::Broken),
+            None if self.is_modern && self.connections.transport != Transport::Stdio => {}
+            None => self.connections.send(&mut env.host, &messages::cancellation(id)),
         }
     }
 
     fn excuse(&mut self, id: u64) {
         if let Some(request) = self.open.get(&id) {
-            self.tally.given_up.extend(tag_of(request));
+            self.stats.given_up.extend(tag_of(request));
             self.excused.insert(id);
         }
     }
 
-    fn reply(&mut self, stage: &mut Stage) {
+    fn reply(&mut self, env: &mut Env) {
         for reply in std::mem::take(&mut self.replies) {
-            if self.is_modern { self.send(stage, reply) } else { self.line.send(&mut stage.host, &reply) }
+            if self.is_modern { self.send(env, reply) } else { self.connections.send(&mut env.host, &reply) }
         }
     }
 
-    fn listen(&mut self, stage: &mut Stage) {
-        for message in self.line.receive(&mut stage.host) {
+    fn listen(&mut self, env: &mut Env) {
+        for message in self.connections.receive(&mut env.host) {
             let params = &message["params"];
             match message["method"].as_str() {
-                None => self.take_answer(stage, &message),
+                None => self.take_answer(env, &message),
                 Some("elicitation/create") => {
                     assert!(!self.is_modern, "a modern client was sent {message}");
-                    let response = self.consider(params);
+                    let response = self.elicit(params);
                     self.replies.push(result(&message["id"], response));
                 }
                 Some("notifications/resources/updated") => {
                     assert_eq!(params["uri"], self.name, "an update crossed");
-                    self.tally.updates += 1;
+                    self.stats.updates += 1;
                 }
                 Some("notifications/subscriptions/acknowledged") => {}
                 Some("notifications/progress" | "notifications/message") => {
@@ -172,7 +172,7 @@ impl Client {
         }
     }
 
-    fn take_answer(&mut self, stage: &mut Stage, answer: &Value) {
+    fn take_answer(&mut self, env: &mut Env, answer: &Value) {
         let id = answer["id"].as_u64().unwrap_or_else(|| panic!("{} got {answer}", self.name));
         let mut request = self.open.remove(&id).unwrap_or_else(|| panic!("{} got again: {answer}", self.name));
         self.excused.remove(&id);
@@ -181,31 +181,31 @@ impl Client {
             self.is_subscribed &= request["method"] != "resources/subscribe";
             // With input, a call may have had a first round already.
             let is_unrun = answer["error"]["code"] == -31000 && request["params"]["name"] == "quiet";
-            self.tally.unrun.extend(tag_of(&request).filter(|_| is_unrun));
+            self.stats.unrun.extend(tag_of(&request).filter(|_| is_unrun));
         } else if outcome["resultType"] == "input_required" {
             assert!(self.is_modern, "a legacy client was sent {answer}");
             let inputs = outcome["inputRequests"].as_object().unwrap().iter();
             request["params"]["inputResponses"] =
-                inputs.map(|(key, input)| (key.clone(), self.consider(&input["params"]))).collect();
+                inputs.map(|(key, input)| (key.clone(), self.elicit(&input["params"]))).collect();
             request["params"]["requestState"] = outcome["requestState"].clone();
-            self.tally.given_up.extend(tag_of(&request));
+            self.stats.given_up.extend(tag_of(&request));
             self.replies.push(request);
         } else if request["method"] == "initialize" {
             self.is_ready = true;
-            self.line.send(&mut stage.host, &messages::initialized());
+            self.connections.send(&mut env.host, &messages::initialized());
         } else if request["method"] == "resources/subscribe" {
             self.is_subscribed = true;
         } else if let Some(tag) = tag_of(&request) {
             assert_eq!(outcome["tag"], tag, "the result of another call");
-            self.tally.results += 1;
+            self.stats.results += 1;
         }
     }
 
-    /// The response to a question.
-    fn consider(&mut self, question: &Value) -> Value {
-        self.expect_own(&question["message"]);
-        self.tally.questions += 1;
-        json!({"action": "accept", "content": question["message"]})
+    /// The response to a server request.
+    fn elicit(&mut self, request: &Value) -> Value {
+        self.expect_own(&request["message"]);
+        self.stats.server_requests += 1;
+        json!({"action": "accept", "content": request["message"]})
     }
 
     fn expect_own(&self, tag: &Value) {

@@ -3,16 +3,16 @@
 
 mod children;
 mod client;
-mod line;
+mod connections;
 mod remote;
 mod server;
 
 use children::Children;
-use client::{Client, Tally};
-use line::Transport;
+use client::{Client, Stats};
+use connections::Transport;
 use remote::{Dialect, Remote};
 use serde_json::{Value, json};
-use server::{Ledger, Server};
+use server::{History, Server};
 
 use crate::support::{Host, Random, seconds, seeds};
 
@@ -20,30 +20,30 @@ const ACTIONS: usize = 1200;
 /// What a core holds with no client: its stages, their empty queues, and a handshake's findings.
 const IDLE_BLOCKS: i64 = 80;
 
-struct Stage {
+struct Env {
     host: Host,
     random: Random,
-    ledger: Ledger,
+    history: History,
     /// Whether things may still go wrong.
-    is_stormy: bool,
+    has_faults: bool,
 }
 
-trait Back {
+trait BackEnd {
     fn servers(&mut self) -> Vec<&mut Server>;
     /// Takes what the bridge has sent, and delivers a part of what the servers have said.
-    fn trickle(&mut self, stage: &mut Stage);
+    fn deliver_some(&mut self, env: &mut Env);
     /// The same, until neither side has more to say.
-    fn flush(&mut self, stage: &mut Stage);
-    fn misbehave(&mut self, stage: &mut Stage);
+    fn flush(&mut self, env: &mut Env);
+    fn inject_fault(&mut self, env: &mut Env);
 }
 
-struct World {
-    stage: Stage,
-    back: Box<dyn Back>,
+struct Simulation {
+    env: Env,
+    back: Box<dyn BackEnd>,
     /// The transports and eras that a new client chooses from.
     kinds: &'static [(Transport, bool)],
     clients: Vec<Client>,
-    tallies: Vec<Tally>,
+    past_stats: Vec<Stats>,
 }
 
 const EVERY_KIND: &[(Transport, bool)] = &[
@@ -91,78 +91,78 @@ fn remote(dialect: Dialect) -> Remote {
     Remote { dialect, ..Remote::default() }
 }
 
-fn simulate(kinds: &'static [(Transport, bool)], back: impl Fn() -> Box<dyn Back>, config: Value) {
-    let mut tallies = Vec::new();
+fn simulate(kinds: &'static [(Transport, bool)], back: impl Fn() -> Box<dyn BackEnd>, config: Value) {
+    let mut past_stats = Vec::new();
     for seed in seeds() {
         eprintln!("seed {seed}");
         let host = Host::seeded(&config, seed as u8);
-        let stage = Stage { host, random: Random(seed), ledger: Ledger::default(), is_stormy: true };
-        let mut world = World { stage, back: back(), kinds, clients: Vec::new(), tallies: Vec::new() };
-        (0..ACTIONS).for_each(|_| world.act());
-        world.calm_down();
-        tallies.extend(world.wind_up(&config));
+        let env = Env { host, random: Random(seed), history: History::default(), has_faults: true };
+        let mut simulation = Simulation { env, back: back(), kinds, clients: Vec::new(), past_stats: Vec::new() };
+        (0..ACTIONS).for_each(|_| simulation.act());
+        simulation.recover();
+        past_stats.extend(simulation.finish(&config));
     }
     // A bridge that failed every call would break no rule.
-    let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
-    assert!(total(|tally| tally.results) >= 20 && total(|tally| tally.questions) >= 5);
+    let total = |count: fn(&Stats) -> usize| past_stats.iter().map(count).sum::<usize>();
+    assert!(total(|stats| stats.results) >= 20 && total(|stats| stats.server_requests) >= 5);
 }
 
-impl World {
+impl Simulation {
     fn act(&mut self) {
-        let Self { stage, back, kinds, clients, tallies } = self;
-        let (transport, is_modern) = stage.random.pick(kinds);
+        let Self { env, back, kinds, clients, past_stats } = self;
+        let (transport, is_modern) = env.random.pick(kinds);
         if clients.len() < if transport == Transport::Stdio { 1 } else { 5 } {
-            let name = format!("client-{}", clients.len() + tallies.len());
-            return clients.push(Client::new(stage, name, transport, is_modern));
+            let name = format!("client-{}", clients.len() + past_stats.len());
+            return clients.push(Client::new(env, name, transport, is_modern));
         }
-        let someone = stage.random.below(clients.len());
-        match stage.random.below(200) {
-            0 | 1 => back.misbehave(stage),
-            2 | 3 if transport != Transport::Stdio => tallies.push(clients.remove(someone).leave(stage)),
+        let someone = env.random.below(clients.len());
+        match env.random.below(200) {
+            0 | 1 => back.inject_fault(env),
+            2 | 3 if transport != Transport::Stdio => past_stats.push(clients.remove(someone).leave(env)),
             // A stall. It is shorter than `--cancel-grace`, past which a call is taken to have stopped.
             4 => {
-                back.flush(stage);
+                back.flush(env);
                 self.work();
-                self.clients[someone].act(&mut self.stage);
-                self.stage.host.advance(seconds(3.0));
+                self.clients[someone].act(&mut self.env);
+                self.env.host.advance(seconds(3.0));
             }
-            5 if stage.random.one_in(3) => {
-                clients.iter_mut().for_each(|client| client.line.reconnect(&mut stage.host));
+            5 if env.random.one_in(3) => {
+                clients.iter_mut().for_each(|client| client.connections.reconnect(&mut env.host));
                 (0..35).for_each(|_| self.pass(2.0));
             }
             6..9 => back.servers().into_iter().for_each(|server| server.update(&clients[someone].name)),
             9..30 => self.pass(0.15),
-            30..60 => back.trickle(stage),
+            30..60 => back.deliver_some(env),
             60..110 => {
-                back.trickle(stage);
+                back.deliver_some(env);
                 self.work();
             }
-            _ => clients[someone].act(stage),
+            _ => clients[someone].act(env),
         }
     }
 
     fn work(&mut self) -> bool {
-        let Stage { ledger, random, .. } = &mut self.stage;
-        self.back.servers().into_iter().map(|server| server.work(ledger, random)).filter(|did| *did).count() > 0
+        let Env { history, random, .. } = &mut self.env;
+        self.back.servers().into_iter().map(|server| server.work(history, random)).filter(|did| *did).count() > 0
     }
 
     fn pass(&mut self, time: f64) {
-        self.back.flush(&mut self.stage);
-        self.stage.host.advance(seconds(time));
-        self.back.flush(&mut self.stage);
+        self.back.flush(&mut self.env);
+        self.env.host.advance(seconds(time));
+        self.back.flush(&mut self.env);
     }
 
     fn finish_work(&mut self, time: f64) {
         while self.work() {}
         self.pass(time);
-        self.clients.iter_mut().for_each(|client| client.catch_up(&mut self.stage));
+        self.clients.iter_mut().for_each(|client| client.catch_up(&mut self.env));
     }
 
     /// With nothing more going wrong, every answer comes, and every subscription holds.
-    fn calm_down(&mut self) {
-        self.stage.is_stormy = false;
+    fn recover(&mut self) {
+        self.env.has_faults = false;
         (0..30).for_each(|_| self.finish_work(1.0));
-        // A question that was lost with its connection takes `--park-timeout` to fail.
+        // A server request that was lost with its connection takes `--park-timeout` to fail.
         (0..60).for_each(|_| self.finish_work(30.0));
         for client in &self.clients {
             assert_eq!(client.awaited(), [&Value::Null; 0], "{} got no answer", client.name);
@@ -171,25 +171,25 @@ impl World {
         }
     }
 
-    fn wind_up(mut self, config: &Value) -> Vec<Tally> {
-        self.tallies.extend(self.clients.drain(..).map(|client| client.leave(&mut self.stage)));
+    fn finish(mut self, config: &Value) -> Vec<Stats> {
+        self.past_stats.extend(self.clients.drain(..).map(|client| client.leave(&mut self.env)));
         (0..60).for_each(|_| self.finish_work(100.0));
-        let Ledger { runs, cancelled, .. } = &self.stage.ledger;
-        for tag in self.tallies.iter().flat_map(|tally| &tally.unrun) {
+        let History { runs, cancelled, .. } = &self.env.history;
+        for tag in self.past_stats.iter().flat_map(|stats| &stats.unrun) {
             assert!(!runs.contains(&(tag.clone(), false)), "{tag} ran, and its client was told otherwise");
         }
         if config["back"] == "process" && config["timeout"].is_null() {
             for tag in cancelled {
-                assert!(self.tallies.iter().any(|tally| tally.given_up.contains(tag)), "another cancelled {tag}");
+                assert!(self.past_stats.iter().any(|stats| stats.given_up.contains(tag)), "another cancelled {tag}");
             }
         }
-        // Shutting down frees everything, so half of the runs are weighed as they are.
-        if config["front"] == "http" && self.stage.random.one_in(2) {
-            let blocks = self.stage.host.weigh();
+        // Shutting down frees everything, so half of the runs count heap blocks instead.
+        if config["front"] == "http" && self.env.random.one_in(2) {
+            let blocks = self.env.host.heap_blocks();
             assert!(blocks <= IDLE_BLOCKS, "{blocks} heap blocks are held for no client");
         } else {
-            self.stage.host.shut_down();
+            self.env.host.shut_down();
         }
-        self.tallies
+        self.past_stats
     }
 }

@@ -6,7 +6,7 @@ use mcp_bridge_guest::machine::FailureKind;
 use serde_json::Value;
 
 use super::server::Server;
-use super::{Back, Stage};
+use super::{BackEnd, Env};
 use crate::support::{Channel, EVENT_STREAM, JSON, header, messages};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,9 +40,9 @@ struct Stream {
 }
 
 impl Remote {
-    fn accept(&mut self, stage: &mut Stage, channel: Channel) {
-        let host = &mut stage.host;
-        match if stage.is_stormy { stage.random.below(40) } else { usize::MAX } {
+    fn accept(&mut self, env: &mut Env, channel: Channel) {
+        let host = &mut env.host;
+        match if env.has_faults { env.random.below(40) } else { usize::MAX } {
             _ if host.wire(channel).is_closed => {}
             0 | 1 => host.fail(channel, FailureKind::Unsent),
             2 => host.fail(channel, FailureKind::Broken),
@@ -51,17 +51,17 @@ impl Remote {
             // The request gets through, and the reply does not.
             5 => {
                 host.fail(channel, FailureKind::Broken);
-                self.serve(stage, channel);
+                self.serve(env, channel);
             }
             6 => {
                 host.reply(channel, 504, &[], "<html>Gateway Timeout</html>");
-                self.serve(stage, channel);
+                self.serve(env, channel);
             }
-            _ => self.serve(stage, channel),
+            _ => self.serve(env, channel),
         }
     }
 
-    fn serve(&mut self, Stage { host, ledger, .. }: &mut Stage, channel: Channel) {
+    fn serve(&mut self, Env { host, history, .. }: &mut Env, channel: Channel) {
         let fetch = host.fetch(channel).clone();
         let message = messages::parse(Some(host.fetch_body(channel)).filter(|body| !body.is_empty()).unwrap_or("null"));
         let (message, is_old) = (&message[0], self.dialect == Dialect::OldSse);
@@ -84,7 +84,7 @@ impl Remote {
             self.sessions.remove(&key);
             return host.reply(channel, 200, &[], "");
         } else if fetch.method == "POST" {
-            session.server.receive(ledger, message);
+            session.server.receive(history, message);
             if is_old || message["id"].is_null() || message["method"].is_null() {
                 return host.reply(channel, 202, &[], "");
             }
@@ -100,12 +100,12 @@ impl Remote {
     }
 
     /// Sends up to `limit` events on each stream. Returns whether anything happened.
-    fn exchange(&mut self, stage: &mut Stage, limit: usize) -> bool {
-        let mut is_busy = !stage.host.opened.is_empty();
-        for channel in std::mem::take(&mut stage.host.opened) {
-            self.accept(stage, channel);
+    fn exchange(&mut self, env: &mut Env, limit: usize) -> bool {
+        let mut is_busy = !env.host.opened.is_empty();
+        for channel in std::mem::take(&mut env.host.opened) {
+            self.accept(env, channel);
         }
-        let Stage { host, ledger, .. } = stage;
+        let Env { host, history, .. } = env;
         for Session { server, streams } in self.sessions.values_mut() {
             for (request, message) in server.said.drain(..) {
                 let request = if self.dialect == Dialect::OldSse { Value::Null } else { request };
@@ -118,7 +118,7 @@ impl Remote {
                 if stream.reader.take_if(|reader| host.wire(*reader).is_closed).is_some()
                     && self.dialect == Dialect::Modern
                 {
-                    server.cancel(ledger, &stream.request);
+                    server.cancel(history, &stream.request);
                 }
                 let Some(reader) = stream.reader else { continue };
                 for event in stream.events[stream.sent..].iter().take(limit) {
@@ -136,20 +136,20 @@ impl Remote {
     }
 }
 
-impl Back for Remote {
+impl BackEnd for Remote {
     fn servers(&mut self) -> Vec<&mut Server> {
         self.sessions.values_mut().map(|session| &mut session.server).collect()
     }
 
-    fn trickle(&mut self, stage: &mut Stage) {
-        self.exchange(stage, 1);
+    fn deliver_some(&mut self, env: &mut Env) {
+        self.exchange(env, 1);
     }
 
-    fn flush(&mut self, stage: &mut Stage) {
-        assert!((0..1000).any(|_| !self.exchange(stage, usize::MAX)), "the core never stops fetching");
+    fn flush(&mut self, env: &mut Env) {
+        assert!((0..1000).any(|_| !self.exchange(env, usize::MAX)), "the core never stops fetching");
     }
 
-    fn misbehave(&mut self, Stage { host, random, .. }: &mut Stage) {
+    fn inject_fault(&mut self, Env { host, random, .. }: &mut Env) {
         let Some(key) = random.any(self.sessions.keys().copied()) else { return };
         if random.one_in(3) {
             let forgotten = self.sessions.remove(&key).unwrap();

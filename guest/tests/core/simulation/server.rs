@@ -9,7 +9,7 @@ use crate::support::messages::{self, MODERN, VERSION, error, notification, resul
 
 /// What has happened at all servers, across crashes.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct History {
     /// Each call's tag, and whether this was the round that brought input.
     pub(super) runs: BTreeSet<(String, bool)>,
     pub(super) cancelled: BTreeSet<String>,
@@ -21,7 +21,7 @@ pub(super) struct Server {
     is_modern: bool,
     is_initialized: bool,
     jobs: Vec<Job>,
-    questions_asked: u64,
+    last_request_id: u64,
     /// The resources that are subscribed to, and on a modern server the listen that asked.
     subscriptions: BTreeMap<String, Vec<Value>>,
     /// Each message, after the id of the request that it belongs to.
@@ -34,7 +34,7 @@ struct Job {
     progress_token: Value,
     wants_logs: bool,
     must_ask: bool,
-    open_question: Option<u64>,
+    open_request: Option<u64>,
 }
 
 impl Server {
@@ -42,16 +42,16 @@ impl Server {
         Self { is_modern, ..Self::default() }
     }
 
-    pub(super) fn receive(&mut self, ledger: &mut Ledger, message: &Value) {
+    pub(super) fn receive(&mut self, history: &mut History, message: &Value) {
         let (id, params) = (&message["id"], &message["params"]);
         let Some(method) = message["method"].as_str() else { return self.take_reply(message) };
         let uri = params["uri"].as_str().unwrap_or_default();
         let answer = match (method, self.is_modern) {
-            ("notifications/cancelled", _) => return self.cancel(ledger, &params["requestId"]),
+            ("notifications/cancelled", _) => return self.cancel(history, &params["requestId"]),
             _ if id.is_null() => return,
             ("initialize", false) => {
                 self.is_initialized = true;
-                messages::welcome(id)
+                messages::initialize_result(id)
             }
             ("initialize", true) => error(id, -32022),
             ("server/discover", false) => error(id, -32601),
@@ -60,7 +60,7 @@ impl Server {
             ("server/discover", true) => {
                 result(id, json!({"supportedVersions": [MODERN], "capabilities": messages::capabilities()}))
             }
-            ("tools/call", _) => return self.start(ledger, id, params),
+            ("tools/call", _) => return self.start(history, id, params),
             ("subscriptions/listen", true) => return self.listen(id, &params["notifications"]),
             ("resources/subscribe", false) => {
                 self.subscriptions.insert(uri.into(), vec![Value::Null]);
@@ -76,12 +76,12 @@ impl Server {
     }
 
     /// Takes one call a step further. Returns whether there was any that could go on.
-    pub(super) fn work(&mut self, ledger: &mut Ledger, random: &mut Random) -> bool {
-        let runnable = (0..self.jobs.len()).filter(|index| self.jobs[*index].open_question.is_none());
+    pub(super) fn work(&mut self, history: &mut History, random: &mut Random) -> bool {
+        let runnable = (0..self.jobs.len()).filter(|index| self.jobs[*index].open_request.is_none());
         let Some(index) = random.any(runnable) else { return false };
         let job = &mut self.jobs[index];
-        ledger.serial += 1;
-        let (id, tag, serial) = (job.id.clone(), job.tag.clone(), ledger.serial);
+        history.serial += 1;
+        let (id, tag, serial) = (job.id.clone(), job.tag.clone(), history.serial);
         let message = match random.below(4) {
             0 => notification(
                 "notifications/progress",
@@ -91,9 +91,9 @@ impl Server {
                 notification("notifications/message", json!({"level": "info", "tag": tag, "serial": serial}))
             }
             _ if job.must_ask && !self.is_modern => {
-                self.questions_asked += 1;
-                (job.must_ask, job.open_question) = (false, Some(self.questions_asked));
-                messages::question(self.questions_asked, &tag)
+                self.last_request_id += 1;
+                (job.must_ask, job.open_request) = (false, Some(self.last_request_id));
+                messages::elicitation(self.last_request_id, &tag)
             }
             _ if self.jobs.remove(index).must_ask => {
                 let inputs = json!({"only": {"method": "elicitation/create", "params": {"message": tag}}});
@@ -115,11 +115,11 @@ impl Server {
         }
     }
 
-    pub(super) fn cancel(&mut self, ledger: &mut Ledger, id: &Value) {
+    pub(super) fn cancel(&mut self, history: &mut History, id: &Value) {
         self.subscriptions.values_mut().for_each(|listens| listens.retain(|listen| listen != id));
         for job in self.jobs.extract_if(.., |job| job.id == *id) {
-            self.said.extend(job.open_question.map(|question| (job.id, messages::cancellation(question))));
-            ledger.cancelled.insert(job.tag);
+            self.said.extend(job.open_request.map(|request| (job.id, messages::cancellation(request))));
+            history.cancelled.insert(job.tag);
         }
     }
 
@@ -127,10 +127,10 @@ impl Server {
         self.subscriptions.get(uri).is_some_and(|listens| !listens.is_empty())
     }
 
-    fn start(&mut self, ledger: &mut Ledger, id: &Value, params: &Value) {
+    fn start(&mut self, history: &mut History, id: &Value, params: &Value) {
         let tag = params["arguments"]["tag"].as_str().unwrap().to_owned();
         let has_input = params["requestState"].is_string();
-        assert!(ledger.runs.insert((tag.clone(), has_input)), "{tag} was run twice");
+        assert!(history.runs.insert((tag.clone(), has_input)), "{tag} was run twice");
         assert!(self.jobs.iter().all(|job| job.id != *id), "two open calls have the id {id}");
         if has_input {
             assert_eq!(params["requestState"], tag);
@@ -142,7 +142,7 @@ impl Server {
             progress_token: params["_meta"]["progressToken"].clone(),
             wants_logs: !self.is_modern || params["_meta"]["io.modelcontextprotocol/logLevel"].is_string(),
             must_ask: params["name"] == "ask" && !has_input,
-            open_question: None,
+            open_request: None,
         });
     }
 
@@ -155,10 +155,10 @@ impl Server {
     }
 
     fn take_reply(&mut self, reply: &Value) {
-        let Some(job) = self.jobs.iter_mut().find(|job| job.open_question.is_some_and(|id| reply["id"] == id)) else {
+        let Some(job) = self.jobs.iter_mut().find(|job| job.open_request.is_some_and(|id| reply["id"] == id)) else {
             return;
         };
-        job.open_question = None;
+        job.open_request = None;
         assert!(reply["error"].is_object() || reply["result"]["content"] == job.tag, "{} was told {reply}", job.tag);
     }
 }

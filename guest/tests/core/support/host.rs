@@ -182,8 +182,8 @@ impl Host {
         self.step(vec![Event::Shutdown]);
         while self.exit_code.is_none() {
             self.wait_for(|host| host.exit_code.is_some() || !host.opened.is_empty());
-            if let Some(farewell) = self.opened.pop_front().filter(|_| self.exit_code.is_none()) {
-                self.fail(farewell, FailureKind::Refused);
+            if let Some(delete) = self.opened.pop_front().filter(|_| self.exit_code.is_none()) {
+                self.fail(delete, FailureKind::Refused);
             }
         }
         let mut left = Vec::new();
@@ -198,7 +198,7 @@ impl Host {
     }
 
     /// How many heap blocks the core holds.
-    pub(crate) fn weigh(self) -> i64 {
+    pub(crate) fn heap_blocks(self) -> i64 {
         -allocation_counter::measure(|| drop(self.bridge)).count_current
     }
 

@@ -39,7 +39,7 @@ pub(crate) fn capabilities() -> Value {
     json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}, "logging": {}})
 }
 
-pub(crate) fn welcome(id: &Value) -> Value {
+pub(crate) fn initialize_result(id: &Value) -> Value {
     let info = json!({"name": "server", "version": "1"});
     result(id, json!({"protocolVersion": LEGACY, "capabilities": capabilities(), "serverInfo": info}))
 }
@@ -48,7 +48,7 @@ pub(crate) fn call(id: u64, tool: &str) -> Value {
     request(id, "tools/call", json!({"name": tool, "_meta": {"progressToken": id}}))
 }
 
-pub(crate) fn question(id: u64, text: &str) -> Value {
+pub(crate) fn elicitation(id: u64, text: &str) -> Value {
     request(id, "elicitation/create", json!({"message": text}))
 }
 

@@ -1,15 +1,15 @@
 //! What the tests share.
 
+pub(crate) mod exchanges;
 mod host;
 pub(crate) mod messages;
 mod random;
-pub(crate) mod scenes;
 
 use std::time::Duration;
 
+pub(crate) use exchanges::{EVENT_STREAM, JSON};
 pub(crate) use host::{Channel, Host, Peer, STDIO, header};
 pub(crate) use random::{Random, seeds};
-pub(crate) use scenes::{EVENT_STREAM, JSON};
 
 pub(crate) fn seconds(count: f64) -> Duration {
     Duration::from_secs_f64(count)

@@ -13,7 +13,7 @@ pub(super) enum Transport {
     OldSse,
 }
 
-pub(super) struct Line {
+pub(super) struct Connections {
     pub(super) transport: Transport,
     session: Option<String>,
     /// Where to POST.
@@ -30,7 +30,7 @@ struct Reader {
     last_event: Option<String>,
 }
 
-impl Line {
+impl Connections {
     pub(super) fn open(host: &mut Host, transport: Transport) -> Self {
         let channel = match transport {
             Transport::Stdio => Some(STDIO),

@@ -13,12 +13,12 @@ pub(crate) const JSON: (&str, &str) = ("content-type", "application/json");
 pub(crate) const EVENT_STREAM: (&str, &str) = ("content-type", "text/event-stream");
 
 impl Host {
-    /// `serve` with `options`, and its legacy child, which has been greeted.
+    /// `serve` with `options`, and its legacy child, past the handshake.
     pub(crate) fn serve(mut options: Value) -> (Self, Channel) {
         (options["front"], options["back"], options["serverEra"]) = ("http".into(), "process".into(), "legacy".into());
         let mut host = Self::new(&options);
         let child = host.next_opened();
-        host.greet(child);
+        host.handshake(child);
         (host, child)
     }
 
@@ -27,10 +27,10 @@ impl Host {
         let mut host = Self::new(&options);
         host.say(STDIO, messages::initialize(LEGACY));
         let post = host.next_opened();
-        host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], messages::welcome(&json!(0)));
+        host.reply(post, 200, &[JSON, ("mcp-session-id", "first")], messages::initialize_result(&json!(0)));
         host.say(STDIO, messages::initialized());
         host.refuse_own_stream();
-        assert_eq!(host.only(STDIO), messages::welcome(&json!(0)));
+        assert_eq!(host.only(STDIO), messages::initialize_result(&json!(0)));
         host
     }
 
@@ -42,9 +42,9 @@ impl Host {
         }
     }
 
-    pub(crate) fn greet(&mut self, child: Channel) {
+    pub(crate) fn handshake(&mut self, child: Channel) {
         let initialize = self.only(child);
-        self.say(child, messages::welcome(&initialize["id"]));
+        self.say(child, messages::initialize_result(&initialize["id"]));
         assert_eq!(self.only(child), messages::initialized());
     }
 

@@ -1,12 +1,12 @@
-//! A shared child's questions wait for their owner, and for their answer, only so long.
+//! A shared child's server requests wait for their owner, and for their answer, only so long.
 
 use serde_json::{Value, json};
 
-use crate::support::messages::{call, cancellation, modern, question, result};
+use crate::support::messages::{call, cancellation, elicitation, modern, result};
 use crate::support::{Channel, Host, assert_took, seconds};
 
-/// Two sessions have calls open when a question comes.
-struct Dispute {
+/// Two sessions have calls open when a server request comes.
+struct Ambiguity {
     host: Host,
     child: Channel,
     first_session: String,
@@ -14,19 +14,19 @@ struct Dispute {
     sent: Vec<Value>,
 }
 
-fn dispute() -> Dispute {
+fn ambiguity() -> Ambiguity {
     let (mut host, child) = Host::serve(json!({}));
     let sessions = [(); 2].map(|()| host.open_session());
     let posts = sessions.each_ref().map(|session| host.post(Some(session), &call(1, "tool")));
     host.advance(seconds(1.0));
     let sent = host.messages(child);
-    host.say(child, question(7, "Sure?"));
+    host.say(child, elicitation(7, "Sure?"));
     assert_eq!(posts.map(|post| host.messages(post).len()), [0, 0]);
     let [first_session, _] = sessions;
-    Dispute { host, child, first_session, posts, sent }
+    Ambiguity { host, child, first_session, posts, sent }
 }
 
-/// A modern call that has been asked a question, and the retry that would answer it.
+/// A modern call that waits on a server request, and the retry that would answer it.
 fn parked_call() -> (Host, Channel, Value) {
     let (mut host, child) = Host::serve(json!({}));
     let mut retry = modern(call(1, "ask"));
@@ -36,30 +36,30 @@ fn parked_call() -> (Host, Channel, Value) {
     let setting = host.only(child);
     host.say(child, result(&setting["id"], json!({})));
     host.read(child);
-    host.say(child, question(7, "Sure?"));
+    host.say(child, elicitation(7, "Sure?"));
     retry["params"]["requestState"] = host.only(post)["result"]["requestState"].take();
     retry["params"]["inputResponses"] = json!({"input-1": {"action": "accept"}});
     (host, child, retry)
 }
 
 #[test]
-fn a_disputed_question_fails_and_names_the_remedy() {
-    let Dispute { mut host, child, posts, .. } = dispute();
+fn an_ambiguous_server_request_fails_and_names_the_remedy() {
+    let Ambiguity { mut host, child, posts, .. } = ambiguity();
     assert_took(host.wait_for_output(child), 10.0);
     assert!(host.only(child)["error"]["message"].as_str().unwrap().contains("--isolate session"));
     assert_eq!(posts.map(|post| host.messages(post).len()), [0, 0]);
 }
 
 #[test]
-fn a_disputed_question_goes_to_the_call_that_is_left() {
-    let Dispute { mut host, child, posts, sent, .. } = dispute();
+fn an_ambiguous_server_request_goes_to_the_call_that_is_left() {
+    let Ambiguity { mut host, child, posts, sent, .. } = ambiguity();
     host.say(child, result(&sent[0]["id"], json!({})));
     assert_eq!(host.only(posts[1])["params"]["message"], "Sure?");
 }
 
 #[test]
-fn a_cancelled_call_stays_a_suspect_for_the_grace() {
-    let Dispute { mut host, first_session, posts, .. } = dispute();
+fn a_cancelled_call_stays_a_candidate_for_the_grace() {
+    let Ambiguity { mut host, first_session, posts, .. } = ambiguity();
     host.post(Some(&first_session), &cancellation(1));
     assert_took(host.wait_for_output(posts[1]), 5.0);
     assert_eq!(host.only(posts[1])["params"]["message"], "Sure?");
@@ -71,7 +71,7 @@ fn a_turn_and_an_answer_are_awaited_only_so_long() {
     let [first, second] = [(); 2].map(|()| host.open_session());
     let asked = host.post(Some(&first), &call(1, "ask"));
     host.read(child);
-    host.say(child, question(7, "Sure?"));
+    host.say(child, elicitation(7, "Sure?"));
     let waiting = host.post(Some(&second), &call(1, "ask"));
     assert_took(host.wait_for_end(waiting), 60.0);
     assert_eq!(host.only(waiting)["error"]["code"], -31005);

@@ -81,7 +81,7 @@ fn a_cancellation_tells_large_ids_apart() {
         host.say(STDIO, format!("{}\n{}", call(id, "slow"), cancellation(id + 1)));
     }
     let child = host.next_opened();
-    host.say(child, messages::welcome(&json!(0)));
+    host.say(child, messages::initialize_result(&json!(0)));
     assert_eq!(host.messages(child).iter().filter(|sent| sent["method"] == "tools/call").count(), 2);
 }
 
