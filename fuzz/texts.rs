@@ -2,27 +2,31 @@
 
 #![no_main]
 
+// The host's files name their neighbours through `crate::config`.
+mod config {
+    pub(crate) use super::{document, source};
+}
 // `variables` needs only its reader of env files.
 extern crate self as mcp_bridge_process;
 
-#[path = "../host/src/auth/bearer.rs"]
-mod bearer;
-#[path = "../host/src/document/mod.rs"]
+#[path = "../host/src/config/document/mod.rs"]
 mod document;
-#[path = "../host/src/server_list/editor.rs"]
+#[path = "../host/src/config/server_list/editor.rs"]
 mod editor;
 #[path = "../process/src/env_file.rs"]
 mod env_file;
-#[path = "../host/src/files/source.rs"]
-mod files;
 #[path = "../guest/src/json/mod.rs"]
 mod json;
+#[path = "../host/src/config/source.rs"]
+mod source;
 #[path = "../guest/src/intercept/template.rs"]
 mod template;
-#[path = "../host/src/server_list/variables.rs"]
+#[path = "../host/src/config/server_list/variables.rs"]
 mod variables;
 #[path = "../process/src/words.rs"]
 mod words;
+#[path = "../host/src/oauth/www_authenticate.rs"]
+mod www_authenticate;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -55,7 +59,7 @@ fn saved(name: &str, bytes: &[u8]) -> PathBuf {
 }
 
 fn config_file(name: &str, bytes: &[u8]) {
-    let source = files::Source::trusted(&saved(name, bytes));
+    let source = source::Source::trusted(&saved(name, bytes));
     if let Ok(text) = document::read(&source, &mut Vec::new(), |root, _| Ok(root.to_json())) {
         serde_json::from_str::<IgnoredAny>(&text).expect("the core would get invalid JSON");
     }
@@ -75,7 +79,7 @@ fn mock_output(text: &str) {
 }
 
 fn short_text(text: &str) {
-    _ = (bearer::parameters(text), words::split_command(text), mcp_bridge_common::check_tool_glob(text));
+    _ = (www_authenticate::parameters(text), words::split_command(text), mcp_bridge_common::check_tool_glob(text));
     _ = (mcp_bridge_common::units::duration(text), mcp_bridge_common::units::size(text));
     if let Some(origin) = mcp_bridge_gate::normalize_origin(text) {
         assert_eq!(mcp_bridge_gate::normalize_origin(&origin), Some(origin));

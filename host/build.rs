@@ -1,7 +1,7 @@
 //! Builds the guest for wasm, makes it a component, and precompiles it. It installs no tool.
 
-#[path = "src/runtime/engine.rs"]
-mod engine;
+#[path = "src/wasm/settings.rs"]
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -61,7 +61,7 @@ fn precompile(component: &[u8]) -> Result<Vec<u8>> {
     if env::var("CARGO_CFG_TARGET_ARCH")? != env::consts::ARCH {
         return Ok(Vec::new());
     }
-    let mut config = engine::config();
+    let mut config = settings::config();
     config.target(&env::var("TARGET")?)?;
     if env::consts::ARCH == "x86_64" {
         for feature in ["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"] {

@@ -1,7 +1,6 @@
 //! The flags of every verb.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,52 +9,22 @@ use mcp_bridge_process::Launch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::intercepting::{Intercepting, Interception};
-use super::policy::Policy;
+use super::interceptors::{InterceptorFlags, LoadedInterceptors};
+use super::logging::LogFlags;
+use super::policy::PolicyFlags;
 use super::units::{self, Seconds};
-use crate::log::{Format, Level};
-use crate::plan::{Back, Front, Plan};
-use crate::runtime::{Checksum, Limits};
+use super::variables;
+use crate::config;
+use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::wasm::{Checksum, WasmLimits};
 
 /// A 32-bit core cannot hold much more, with room to edit it.
 const LARGEST_MESSAGE: usize = 1 << 30;
 
-#[derive(Args)]
-#[command(next_help_heading = "Logging")]
-pub(crate) struct Logging {
-    /// [default: info]
-    #[arg(long, alias = "logLevel", value_name = "LEVEL", ignore_case = true)]
-    pub(super) log_level: Option<Level>,
-    #[arg(long, conflicts_with = "silent", hide = true)]
-    debug: bool,
-    #[arg(long, hide = true)]
-    silent: bool,
-    #[arg(long, value_name = "FORMAT", default_value = "text", hide_short_help = true)]
-    log_format: Format,
-    /// Append the log to a file, and not to stderr
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
-    log_file: Option<PathBuf>,
-}
-
-impl Logging {
-    fn level(&self) -> Level {
-        match (self.debug, self.silent) {
-            (true, _) => Level::Debug,
-            (_, true) => Level::None,
-            _ => self.log_level.unwrap_or(Level::Info),
-        }
-    }
-
-    /// `secrets` are blotted out of every line.
-    pub(crate) fn start(&self, secrets: Vec<String>) -> Result<()> {
-        crate::log::start(self.level(), self.log_format, self.log_file.as_deref(), secrets)
-    }
-}
-
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Protocol and limits")]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Common {
+pub(super) struct CommonFlags {
     /// Fail a call after this much silence from the server [default: never]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub(super) timeout: Option<Seconds>,
@@ -108,16 +77,16 @@ pub(super) struct Common {
     sha256: Vec<Checksum>,
     #[command(flatten)]
     #[serde(skip)]
-    pub(super) policy: Policy,
+    pub(super) policy: PolicyFlags,
     #[command(flatten)]
     #[serde(skip)]
-    pub(super) intercepting: Intercepting,
+    pub(super) interceptors: InterceptorFlags,
     #[command(flatten)]
     #[serde(skip)]
-    pub(super) logging: Logging,
+    pub(super) logging: LogFlags,
 }
 
-impl Common {
+impl CommonFlags {
     pub(super) fn max_message(&self) -> usize {
         self.max_message.unwrap_or(mcp_bridge_common::defaults::MAX_MESSAGE)
     }
@@ -125,49 +94,49 @@ impl Common {
     /// `settings` are the verb's own parts of the core's configuration.
     pub(super) fn into_plan(
         self,
-        front: Front,
-        back: Back,
+        front: FrontPlan,
+        back: BackPlan,
         settings: &[Value],
         warnings: Vec<String>,
-    ) -> Result<(Plan, Logging)> {
+    ) -> Result<(Plan, LogFlags)> {
         Ok((self.plan(front, back, None, settings, warnings)?, self.logging))
     }
 
     /// `server` is its name in a list.
     pub(super) fn plan(
         &self,
-        front: Front,
-        mut back: Back,
+        front: FrontPlan,
+        mut back: BackPlan,
         server: Option<&str>,
         settings: &[Value],
         mut warnings: Vec<String>,
     ) -> Result<Plan> {
         if self.max_message() > LARGEST_MESSAGE {
-            return Err(super::usage("--max-message can be at most 1GiB"));
+            return Err(config::usage("--max-message can be at most 1GiB"));
         }
-        let Interception { config: chain, files, plugins, observers, notices } =
-            self.intercepting.load(&back, self.max_message(), &mut warnings)?;
-        if let Back::Process { launch, .. } = &mut back {
+        let LoadedInterceptors { config: chain, files, plugins, observers, notices } =
+            self.interceptors.load(&back, self.max_message(), &mut warnings)?;
+        if let BackPlan::Process { launch, .. } = &mut back {
             launch.inherit_stderr &= !observers.want_stderr() && plugins.plugins.is_empty();
         }
         let shape = json!({
-            "front": if let Front::Stdio(_) = front { "stdio" } else { "http" },
+            "front": if let FrontPlan::Stdio(_) = front { "stdio" } else { "http" },
             "back": match back {
-                Back::Process { .. } => "process",
-                Back::Remote(_) => "remote",
-                Back::None { .. } | Back::Several(_) => "none",
+                BackPlan::Process { .. } => "process",
+                BackPlan::Remote(_) => "remote",
+                BackPlan::None { .. } | BackPlan::Set(_) => "none",
             },
             "transparent": back.is_transparent(),
             "logLevel": self.logging.level(),
         });
-        // Each of several servers has a plan, and a policy, of its own.
+        // Each server of a set has a plan, and a policy, of its own.
         let policy =
-            if let Back::Several(_) = back { Value::Null } else { self.policy.load(settings, &files, server)? };
+            if let BackPlan::Set(_) = back { Value::Null } else { self.policy.load(settings, &files, server)? };
         let parts = [shape, chain, policy, json!(self)];
         let fields = parts.iter().chain(settings).filter_map(Value::as_object).flatten();
         let config =
             fields.filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())).collect();
-        let limits = Limits { memory: self.max_memory, step_time: self.step_timeout.0 };
+        let limits = WasmLimits { memory: self.max_memory, step_time: self.step_timeout.0 };
         let drain_timeout: Duration = self.drain_timeout.0;
         let max_message = self.max_message();
         let checksums = self.sha256.clone();
@@ -194,9 +163,9 @@ pub(super) fn launch(command: Vec<OsString>) -> Launch {
     Launch {
         command,
         hidden_env: vec![
-            super::listening::API_KEY_VARIABLE.into(),
-            super::edge::SECRET_VARIABLE.into(),
-            "MCP_PROXY_API_KEY".into(),
+            variables::API_KEY_VARIABLE.into(),
+            variables::SECRET_VARIABLE.into(),
+            variables::FOREIGN_KEY_VARIABLE.into(),
         ],
         ..Launch::default()
     }

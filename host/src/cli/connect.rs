@@ -5,33 +5,34 @@ use std::num::NonZeroU16;
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 use mcp_bridge_process::Launch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::child::misplaced::Guards;
-use super::common::{self, Common, Logging};
-use super::edge::SECRET_VARIABLE;
-use super::listening::Listening;
-use super::oauth::OAuth;
-use super::outbound::Outbound;
-use super::servers::{Reach, ServerList};
+use super::common::{self, CommonFlags};
+use super::guard_check::GuardCheck;
+use super::listener::ListenerFlags;
+use super::logging::LogFlags;
+use super::oauth::OAuthFlags;
+use super::remote::RemoteFlags;
+use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
-use super::{servers, usage, variable};
-use crate::fronts::stdin_is_pipe;
-use crate::log::Level;
-use crate::plan::{Back, Front, Plan};
-use crate::server_list::{Endpoint, Transport};
+use super::variables::{SECRET_VARIABLE, variable};
+use crate::config::edge::EdgeOptions;
+use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::config::server_list::{Endpoint, EntryTransport};
+use crate::config::usage;
+use crate::inbound::stdin_is_pipe;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host connect https://example.com/mcp --auth 'Bearer KEY'
   mcp-bridge-host connect https://example.com/mcp --port 9000";
 
 #[derive(Args, Serialize)]
-#[command(after_help = EXAMPLES, group(ArgGroup::new("whereto").args(["url", "target_url", "streamable_http", "sse", "servers"])))]
+#[command(after_help = EXAMPLES, group(ArgGroup::new("target").args(["url", "target_url", "streamable_http", "sse", "servers"])))]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Connect {
+pub(crate) struct ConnectArgs {
     /// The server [default: $TARGET_URL, or $URI]
     #[serde(skip)]
     url: Option<String>,
@@ -54,10 +55,10 @@ pub(crate) struct Connect {
     sse: Option<String>,
     #[command(flatten)]
     #[serde(skip)]
-    list: ServerList,
+    list: ListFlags,
     #[command(flatten)]
     #[serde(skip)]
-    outbound: Outbound,
+    remote: RemoteFlags,
     #[arg(long = "outputTransport", value_parser = ["stdio"], conflicts_with = "port", hide = true)]
     #[serde(skip)]
     _output_transport: Option<String>,
@@ -79,111 +80,110 @@ pub(crate) struct Connect {
     stdio: bool,
     #[command(flatten)]
     #[serde(skip)]
-    oauth: OAuth,
+    oauth: OAuthFlags,
     #[command(flatten)]
     #[serde(skip)]
-    listening: Listening,
+    listener: ListenerFlags,
     #[command(flatten)]
     #[serde(skip)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Connect {
-    pub(super) fn into_plan(mut self) -> Result<(Plan, Logging)> {
+impl ConnectArgs {
+    pub(super) fn into_plan(mut self) -> Result<(Plan, LogFlags)> {
         self.read_environment()?;
         self.method = self.method.map(|method| method.to_ascii_uppercase());
         let is_ndjson = self.transport.as_deref() == Some("ndjson");
         if self.method.is_some() && !is_ndjson {
             return Err(usage("--method goes with --transport ndjson"));
         }
-        if let Some(host) = self.listening.callback_host() {
+        if let Some(host) = self.listener.callback_host() {
             self.oauth.set_callback_host(host);
         }
         let mut warnings = Vec::new();
         self.guards().check_environment(&mut warnings);
         self.guards().check_command(&self.client, &mut warnings);
         let (mut back, own) = self.back(&mut warnings)?;
-        let front = match self.listening.port {
+        let front = match self.listener.port {
             Some(_) if is_ndjson => {
                 return Err(usage("--transport ndjson has one client, on stdio, and cannot be used with --port"));
             }
             Some(_) => {
                 let max_message = self.common.max_message();
-                servers::front([&mut back], self.oauth.is_used(), &self.listening, max_message, &mut warnings)?
+                servers::front([&mut back], self.oauth.is_used(), &self.listener, max_message, &mut warnings)?
             }
             None => {
-                self.listening.expect_unused()?;
-                Front::Stdio(self.client()?)
+                self.listener.expect_unused()?;
+                FrontPlan::Stdio(self.client()?)
             }
         };
-        if self.common.intercepting.is_replay() {
-            back = Back::None { is_transparent: is_ndjson };
+        if self.common.interceptors.is_replay() {
+            back = BackPlan::None { is_transparent: is_ndjson };
         }
         // The entry's part comes first, so that --transport beats it.
-        let settings = [own, json!(self), json!(self.listening)];
+        let settings = [own, json!(self), json!(self.listener)];
         self.common.into_plan(front, back, &settings, warnings)
     }
 
-    pub(super) fn into_edge_plan(mut self, edge: crate::edge::Options) -> Result<(Plan, Logging)> {
-        self.listening.port = self.listening.port.or(port_variable()?);
+    pub(super) fn into_edge_plan(mut self, edge: EdgeOptions) -> Result<(Plan, LogFlags)> {
+        self.listener.port = self.listener.port.or(port_variable()?);
         self.read_environment()?;
         let mut warnings = Vec::new();
-        let guards = Guards { listening: Some(&self.listening), policy: &self.common.policy };
+        let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
         let (endpoint, tools) = match self.list.pick(None, &guards, &mut warnings)? {
             Some((name, server)) => {
-                servers::expect_no_loop(&name, &server, &self.listening)?;
-                let Transport::Endpoint(endpoint) = server.transport else {
+                servers::expect_no_loop(&name, &server, &self.listener)?;
+                let EntryTransport::Endpoint(endpoint) = server.transport else {
                     return Err(usage(format!("{name} is a command, and the edge needs a URL; use serve")));
                 };
                 (*endpoint, self.common.policy.narrowed(&server.tools))
             }
             None => (self.typed_endpoint()?, Value::Null),
         };
-        let target = self.outbound.target(&endpoint.url, endpoint.headers)?;
+        let target = self.remote.target(&endpoint.url, endpoint.headers)?;
         if edge.forwards_auth && target.has_authorization() {
             return Err(usage("--forward-auth cannot be used where the bridge has an Authorization of its own"));
         }
         // A replica on loopback usually stands behind a load balancer.
         if target.has_credentials() {
-            self.listening.expect_guard("anyone who reaches this replica")?;
+            self.listener.expect_guard("anyone who reaches this replica")?;
         }
-        let (mut front, exposures) = self.listening.front(self.common.max_message(), false, false)?;
+        let (mut front, exposures) = self.listener.front(self.common.max_message(), false, false)?;
         warnings.extend(exposures);
         if edge.secret.is_none() {
             warnings.push(format!("{SECRET_VARIABLE} is not set, so only clients of 2026-07-28 can be served"));
         }
-        if let Front::Http { options, .. } = &mut front {
+        if let FrontPlan::Http { options, .. } = &mut front {
             options.rules.forwards_authorization = edge.forwards_auth;
         }
-        let settings = [tools, json!(self), json!(self.listening)];
-        let (plan, logging) = self.common.into_plan(front, Back::Remote(Box::new(target)), &settings, warnings)?;
+        let settings = [tools, json!(self), json!(self.listener)];
+        let (plan, logging) = self.common.into_plan(front, BackPlan::Remote(Box::new(target)), &settings, warnings)?;
         Ok((Plan { edge: Some(edge), ..plan }, logging))
     }
 
-    fn guards(&self) -> Guards<'_> {
-        Guards { listening: self.listening.port.map(|_| &self.listening), policy: &self.common.policy }
+    fn guards(&self) -> GuardCheck<'_> {
+        GuardCheck { listener: self.listener.port.map(|_| &self.listener), policy: &self.common.policy }
     }
 
     /// With its own part of the core's configuration.
-    fn back(&self, warnings: &mut Vec<String>) -> Result<(Back, Value)> {
+    fn back(&self, warnings: &mut Vec<String>) -> Result<(BackPlan, Value)> {
         let guards = &self.guards();
         let Some((name, server)) = self.list.pick(None, guards, warnings)? else {
             let only = self.streamable_http.as_ref().map(|_| "http-only").or(self.sse.as_ref().map(|_| "sse-only"));
-            let target =
-                servers::target(&self.typed_endpoint()?, &self.outbound, &self.oauth, self.bare_callback_port)?;
-            return Ok((Back::Remote(Box::new(target)), json!({ "transport": only })));
+            let target = servers::target(&self.typed_endpoint()?, &self.remote, &self.oauth, self.bare_callback_port)?;
+            return Ok((BackPlan::Remote(Box::new(target)), json!({ "transport": only })));
         };
-        let has_remote_flags = self.outbound.is_used() || self.oauth.is_used() || self.transport.is_some();
-        if has_remote_flags && matches!(server.transport, Transport::Program(_)) {
+        let has_remote_flags = self.remote.is_used() || self.oauth.is_used() || self.transport.is_some();
+        if has_remote_flags && matches!(server.transport, EntryTransport::Program(_)) {
             return Err(usage("that server is a command, and has no headers, login or transport"));
         }
-        if let Some(listening) = guards.listening {
-            servers::expect_no_loop(&name, &server, listening)?;
+        if let Some(listener) = guards.listener {
+            servers::expect_no_loop(&name, &server, listener)?;
         }
-        let reach = Reach { child: None, outbound: &self.outbound, oauth: &self.oauth, guards };
-        let (mut back, own) = reach.back(&name, server, warnings)??;
-        if let Back::Process { launch, .. } = &mut back {
-            launch.inherit_stderr = self.listening.port.is_none();
+        let entry_flags = EntryFlags { child: None, remote: &self.remote, oauth: &self.oauth, guards };
+        let (mut back, own) = entry_flags.back(&name, server, warnings)??;
+        if let BackPlan::Process { launch, .. } = &mut back {
+            launch.inherit_stderr = self.listener.port.is_none();
         }
         Ok((back, own))
     }
@@ -194,22 +194,16 @@ impl Connect {
         if url_is_inherited {
             self.target_url = variable("TARGET_URL").or_else(|| variable("URI"));
         }
-        if url_is_inherited
-            && self.listening.port.is_none()
-            && !self.stdio
-            && self.client.is_empty()
-            && !stdin_is_pipe()
+        if url_is_inherited && self.listener.port.is_none() && !self.stdio && self.client.is_empty() && !stdin_is_pipe()
         {
-            self.listening.port = port_variable()?;
+            self.listener.port = port_variable()?;
         }
         if self.common.timeout.is_none() {
             self.common.timeout = variable("TIMEOUT")
                 .map(|time| units::duration(&time).map_err(|reason| invalid("TIMEOUT", reason)))
                 .transpose()?;
         }
-        // Other programs read this one too, and know levels that we do not.
-        let inherited_level = variable("LOG_LEVEL").and_then(|level| Level::from_str(&level, true).ok());
-        self.common.logging.log_level = self.common.logging.log_level.or(inherited_level);
+        self.common.logging.fall_back_to(variable("LOG_LEVEL"));
         Ok(())
     }
 
@@ -224,7 +218,7 @@ impl Connect {
     }
 
     fn typed_endpoint(&self) -> Result<Endpoint> {
-        let aside = if self.common.intercepting.has_config() { "; an editor's list goes after --servers" } else { "" };
+        let aside = if self.common.interceptors.has_config() { "; an editor's list goes after --servers" } else { "" };
         let url = self.typed_url().ok_or_else(|| usage(format!("no URL: give one, or set TARGET_URL{aside}")))?;
         Ok(Endpoint { headers: self.inherited_authorization(), ..Endpoint::at(url) })
     }

@@ -9,8 +9,9 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, Command, Error};
 
-use super::{home, usage};
-use crate::files::Source;
+use super::home;
+use crate::config::source::Source;
+use crate::config::usage;
 
 const MAX_FILE: usize = 1 << 20;
 
@@ -22,14 +23,14 @@ pub(super) struct Credential {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum CredentialParser {
     /// A file has one on each line.
     Keys,
     /// A file has just one.
     Single,
 }
 
-impl TypedValueParser for Form {
+impl TypedValueParser for CredentialParser {
     type Value = Credential;
 
     fn parse_ref(&self, command: &Command, flag: Option<&Arg>, value: &OsStr) -> Result<Credential, Error> {
@@ -52,7 +53,7 @@ impl TypedValueParser for Form {
     }
 }
 
-impl Form {
+impl CredentialParser {
     fn resolve(self, text: &str, flag: &str) -> Result<Vec<String>> {
         let name = match text.strip_prefix('@') {
             Some(rest) if !rest.starts_with('@') => rest,

@@ -6,18 +6,18 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, Parser};
 use serde_json::{Value, json};
 
-use super::child::Child;
-use super::child::misplaced::Guards;
-use super::common::Common;
-use super::oauth::OAuth;
-use super::outbound::Outbound;
-use super::policy::Policy;
-use super::servers::{self, Reach, ServerList};
+use super::child::ChildFlags;
+use super::common::CommonFlags;
+use super::guard_check::GuardCheck;
+use super::oauth::OAuthFlags;
+use super::policy::PolicyFlags;
+use super::remote::RemoteFlags;
+use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
-use super::usage;
-use crate::doctor::{Case, Listed, Subject};
-use crate::plan::{Back, Front, Plan};
-use crate::server_list::{Endpoint, Entry, State};
+use crate::commands::doctor::{DoctorPlan, ListedPlan, Subject};
+use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::config::server_list::{Endpoint, Entry, EntryState};
+use crate::config::usage;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host doctor https://example.com/mcp
@@ -25,8 +25,8 @@ const EXAMPLES: &str = "Examples:
   mcp-bridge-host doctor --servers ~/.cursor/mcp.json";
 
 #[derive(Args)]
-#[command(after_help = EXAMPLES, group(ArgGroup::new("patient").args(["url", "command", "servers"]).required(true)))]
-pub(crate) struct Doctor {
+#[command(after_help = EXAMPLES, group(ArgGroup::new("subject").args(["url", "command", "servers"]).required(true)))]
+pub(crate) struct DoctorArgs {
     /// A remote server
     #[arg(conflicts_with_all = ["env", "env_file", "cwd", "sandbox", "allow_read", "allow_write", "allow_net"])]
     url: Option<String>,
@@ -40,40 +40,40 @@ pub(crate) struct Doctor {
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "30")]
     timeout: Seconds,
     #[command(flatten)]
-    list: ServerList,
+    list: ListFlags,
     #[command(flatten)]
-    outbound: Outbound,
+    remote: RemoteFlags,
     #[command(flatten)]
-    child: Child,
+    child: ChildFlags,
     #[command(flatten)]
-    oauth: OAuth,
+    oauth: OAuthFlags,
 }
 
 #[derive(Parser)]
 struct Defaults {
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Doctor {
-    pub(crate) fn into_case(self) -> Result<Case> {
-        let guards = &Guards { listening: None, policy: &Policy::default() };
-        let reach = Reach { child: Some(&self.child), outbound: &self.outbound, oauth: &self.oauth, guards };
+impl DoctorArgs {
+    pub(crate) fn into_plan(self) -> Result<DoctorPlan> {
+        let guards = &GuardCheck { listener: None, policy: &PolicyFlags::default() };
+        let entry_flags = EntryFlags { child: Some(&self.child), remote: &self.remote, oauth: &self.oauth, guards };
         let is_whole_list = self.list.file().is_some() && self.list.name().is_none();
-        let subject = if is_whole_list { self.all(&reach)? } else { self.one(&reach)? };
-        Ok(Case { subject, timeout: self.timeout.0, wants_json: self.json })
+        let subject = if is_whole_list { self.all(&entry_flags)? } else { self.one(&entry_flags)? };
+        Ok(DoctorPlan { subject, timeout: self.timeout.0, wants_json: self.json })
     }
 
-    fn one(&self, reach: &Reach) -> Result<Subject> {
+    fn one(&self, entry_flags: &EntryFlags) -> Result<Subject> {
         let mut warnings = Vec::new();
-        let back = match (self.list.pick(reach.child, reach.guards, &mut warnings)?, &self.url) {
-            (Some((name, server)), _) => reach.back(&name, server, &mut warnings)?,
-            (None, Some(url)) => servers::target(&Endpoint::at(url), &self.outbound, &self.oauth, None)
-                .map(|target| (Back::Remote(Box::new(target)), Value::Null)),
+        let back = match (self.list.pick(entry_flags.child, entry_flags.guards, &mut warnings)?, &self.url) {
+            (Some((name, server)), _) => entry_flags.back(&name, server, &mut warnings)?,
+            (None, Some(url)) => servers::target(&Endpoint::at(url), &self.remote, &self.oauth, None)
+                .map(|target| (BackPlan::Remote(Box::new(target)), Value::Null)),
             (None, None) => self
                 .child
-                .launch(self.command.clone(), reach.guards, &mut warnings)
-                .map(|launch| (Back::Process { launch, is_transparent: false }, Value::Null)),
+                .launch(self.command.clone(), entry_flags.guards, &mut warnings)
+                .map(|launch| (BackPlan::Process { launch, is_transparent: false }, Value::Null)),
         };
         match back {
             Ok(back) => Ok(Subject::Server(self.plan(back, warnings)?)),
@@ -82,32 +82,34 @@ impl Doctor {
         }
     }
 
-    fn all(&self, reach: &Reach) -> Result<Subject> {
-        if self.outbound.is_used() || self.oauth.is_used() {
+    fn all(&self, entry_flags: &EntryFlags) -> Result<Subject> {
+        if self.remote.is_used() || self.oauth.is_used() {
             return Err(usage("a header or an OAuth flag would go to every server; pick one with --server NAME"));
         }
         let mut listed = Vec::new();
-        for Entry { name, state, mut warnings } in self.list.entries(reach.child, reach.guards, &mut Vec::new())? {
+        for Entry { name, state, mut warnings } in
+            self.list.entries(entry_flags.child, entry_flags.guards, &mut Vec::new())?
+        {
             let state = match state {
-                State::On(server) => match reach.back(&name, *server, &mut warnings).flatten() {
-                    Ok(back) => Listed::On(self.plan(back, warnings)?),
-                    Err(error) => Listed::Wrong(format!("{error:#}")),
+                EntryState::On(server) => match entry_flags.back(&name, *server, &mut warnings).flatten() {
+                    Ok(back) => ListedPlan::On(self.plan(back, warnings)?),
+                    Err(error) => ListedPlan::Wrong(format!("{error:#}")),
                 },
-                State::Off(cause) => Listed::Off(cause),
-                State::Skipped(cause) => Listed::Skipped(cause),
-                State::Wrong(cause) => Listed::Wrong(cause),
+                EntryState::Off(cause) => ListedPlan::Off(cause),
+                EntryState::Skipped(cause) => ListedPlan::Skipped(cause),
+                EntryState::Wrong(cause) => ListedPlan::Wrong(cause),
             };
             listed.push((name, state));
         }
         Ok(Subject::List(listed))
     }
 
-    fn plan(&self, (mut back, own): (Back, Value), warnings: Vec<String>) -> Result<Box<Plan>> {
-        if let Back::Remote(target) = &mut back {
+    fn plan(&self, (mut back, own): (BackPlan, Value), warnings: Vec<String>) -> Result<Box<Plan>> {
+        if let BackPlan::Remote(target) = &mut back {
             target.oauth.iter_mut().for_each(|options| options.may_log_in = false);
         }
         let settings = json!({ "trace": true, "initTimeout": self.timeout, "timeout": self.timeout, "retryFor": 0 });
         let defaults = Defaults::parse_from([super::NAME]).common;
-        defaults.plan(Front::Stdio(None), back, None, &[own, settings], warnings).map(Box::new)
+        defaults.plan(FrontPlan::Stdio(None), back, None, &[own, settings], warnings).map(Box::new)
     }
 }

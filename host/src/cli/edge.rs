@@ -5,13 +5,14 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use super::common::Logging;
-use super::connect::Connect;
-use super::{usage, variable};
-use crate::plan::Plan;
+use super::connect::ConnectArgs;
+use super::logging::LogFlags;
+use super::variables::{SECRET_VARIABLE, variable};
+use crate::config::edge::EdgeOptions;
+use crate::config::plan::Plan;
+use crate::config::usage;
 
 const PREFIX: &str = "MCP_BRIDGE_";
-pub(super) const SECRET_VARIABLE: &str = "MCP_BRIDGE_SECRET";
 const FORWARD_AUTH: &str = "forward-auth";
 
 const EXAMPLES: &str = "Each flag is also a variable: --deny-tool is MCP_BRIDGE_DENY_TOOL.
@@ -29,33 +30,33 @@ const FLAGS: &str = "target-url servers server servers-env-file \
     timeout server-era init-timeout drain-timeout max-message max-depth max-memory step-timeout sha256 \
     allow-tool deny-tool log-level log-format log-file";
 
-pub(crate) struct Edge {
-    connect: Connect,
+pub(crate) struct EdgeArgs {
+    connect: ConnectArgs,
     forwards_auth: bool,
 }
 
-impl Edge {
-    pub(super) fn into_plan(self) -> Result<(Plan, Logging)> {
-        // A misspelt guard would lapse in silence.
+impl EdgeArgs {
+    pub(super) fn into_plan(self) -> Result<(Plan, LogFlags)> {
+        // A misspelt guard would be ignored.
         let known: Vec<String> =
             FLAGS.split(' ').chain(["secret", "cache-dir", "token-dir"]).map(variable_of).collect();
         let mut names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         if let Some(unknown) = names.find(|name| name.to_uppercase().starts_with(PREFIX) && !known.contains(name)) {
             return Err(usage(format!("the variable {unknown} is not one that the edge knows")));
         }
-        let options = crate::edge::Options { secret: variable(SECRET_VARIABLE), forwards_auth: self.forwards_auth };
+        let options = EdgeOptions { secret: variable(SECRET_VARIABLE), forwards_auth: self.forwards_auth };
         self.connect.into_edge_plan(options)
     }
 }
 
-impl Args for Edge {
+impl Args for EdgeArgs {
     fn augment_args(command: Command) -> Command {
         let forward_auth = Arg::new(FORWARD_AUTH)
             .long(FORWARD_AUTH)
             .action(ArgAction::SetTrue)
             .conflicts_with_all(["auth", "oauth_issuer"]);
         let command = command.arg(forward_auth.help("Pass each client's Authorization on to the server"));
-        Connect::augment_args(command)
+        ConnectArgs::augment_args(command)
             .mut_args(adapt)
             .about("Be a stateless replica before a server at a URL")
             .after_help(EXAMPLES)
@@ -66,7 +67,7 @@ impl Args for Edge {
     }
 }
 
-impl FromArgMatches for Edge {
+impl FromArgMatches for EdgeArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_given = |arg: &&Arg| matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
         let command = Self::augment_args(Command::new("edge"));
@@ -80,7 +81,7 @@ impl FromArgMatches for Edge {
         if std::env::var("MCP_BRIDGE_ALLOW_TOOL").is_ok_and(|globs| globs.trim().is_empty()) {
             return Err(clap::Error::raw(ErrorKind::InvalidValue, "the variable MCP_BRIDGE_ALLOW_TOOL is empty"));
         }
-        Ok(Self { connect: Connect::from_arg_matches(matches)?, forwards_auth: matches.get_flag(FORWARD_AUTH) })
+        Ok(Self { connect: ConnectArgs::from_arg_matches(matches)?, forwards_auth: matches.get_flag(FORWARD_AUTH) })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

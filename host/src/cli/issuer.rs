@@ -5,12 +5,12 @@ use clap::Args;
 use reqwest::Url;
 
 use super::units::{self, Seconds};
-use super::usage;
-use crate::fronts::http::tokens::Policy;
-use crate::urls::{is_secure, web_url};
+use crate::config::listener::TokenPolicy;
+use crate::config::usage;
+use crate::net::urls::{is_secure, web_url};
 
 #[derive(Args)]
-pub(super) struct Issuer {
+pub(super) struct IssuerFlags {
     /// Require a JWT access token of this authorization server
     #[arg(long, value_name = "URL", value_parser = issuer)]
     oauth_issuer: Option<String>,
@@ -28,7 +28,7 @@ pub(super) struct Issuer {
     oauth_jwks_refresh: Seconds,
 }
 
-impl Issuer {
+impl IssuerFlags {
     pub(super) fn is_set(&self) -> bool {
         self.oauth_issuer.is_some()
     }
@@ -38,7 +38,7 @@ impl Issuer {
         is_loopback: bool,
         public_hosts: &[String],
         endpoints: Vec<String>,
-    ) -> Result<Option<Policy>> {
+    ) -> Result<Option<TokenPolicy>> {
         let Some(issuer) = self.oauth_issuer.clone() else { return Ok(None) };
         let is_named = self.oauth_audience.iter().any(|audience| web_url(audience).is_some());
         if !is_named && !is_loopback && public_hosts.is_empty() {
@@ -52,7 +52,7 @@ impl Issuer {
             return Err(usage(format!("--public-host {host} is not a name such as mcp.example.com")));
         }
         let scopes = self.oauth_scope.iter().flat_map(|scopes| scopes.split([' ', ',']));
-        Ok(Some(Policy {
+        Ok(Some(TokenPolicy {
             issuer,
             audiences: self.oauth_audience.clone(),
             scopes: scopes.filter(|scope| !scope.is_empty()).map(Into::into).collect(),

@@ -5,27 +5,30 @@
 
 mod child;
 mod common;
-mod confining;
 mod connect;
 mod credentials;
 mod doctor;
 mod edge;
-mod foreign;
+mod guard_check;
 mod home;
-mod intercepting;
+mod interceptors;
 mod issuer;
-mod listening;
+mod listener;
+mod logging;
 mod login;
-mod mistakes;
 mod oauth;
-mod outbound;
+mod other_bridges;
 mod pins;
 mod plugins;
 mod policy;
+mod remote;
+mod sandbox;
 mod serve;
 mod servers;
 mod stdio;
 mod units;
+mod usage_errors;
+mod variables;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -34,11 +37,19 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
-pub(crate) use common::Logging;
-use mistakes::Words;
+use connect::ConnectArgs;
+use doctor::DoctorArgs;
+use edge::EdgeArgs;
+pub(crate) use logging::LogFlags;
+use login::LoginArgs;
+use pins::PinsArgs;
+use serve::ServeArgs;
+use stdio::StdioArgs;
+use usage_errors::OwnArguments;
 
-use crate::plan::Plan;
-use crate::runtime::Checksum;
+use crate::commands::demo;
+use crate::config::plan::Plan;
+use crate::wasm::Checksum;
 
 const NAME: &str = "mcp-bridge-host";
 const EXAMPLES: &str = "Examples:
@@ -69,25 +80,25 @@ pub(crate) enum Command {
     #[command(flatten)]
     Bridge(Verb),
     /// Log in to a server with OAuth, and store the tokens
-    Login(Box<login::Login>),
+    Login(Box<LoginArgs>),
     /// Revoke and delete the tokens for a server
-    Logout(Box<login::Login>),
+    Logout(Box<LoginArgs>),
     /// Say why a server does or does not work
-    Doctor(Box<doctor::Doctor>),
+    Doctor(Box<DoctorArgs>),
     /// Show and accept the changes that --pin-tools withholds
-    Pins(pins::Pins),
+    Pins(PinsArgs),
     /// Print the completions for a shell
     Completions { shell: Shell },
     /// Run a verb with a core from a file; with no verb, connect to a URL or $TARGET_URL
-    Run(Run),
+    Run(RunArgs),
     /// Write the embedded core to a file
     Export { file: PathBuf },
-    #[command(name = crate::demo::VERB, hide = true)]
+    #[command(name = demo::VERB, hide = true)]
     DemoServer,
 }
 
 #[derive(Args)]
-pub(crate) struct Run {
+pub(crate) struct RunArgs {
     /// A component with the interface mcp-bridge:core/machine
     #[arg(value_name = "FILE.wasm")]
     pub(crate) core: PathBuf,
@@ -101,28 +112,28 @@ pub(crate) struct Run {
 #[derive(Parser)]
 pub(crate) enum Verb {
     /// Let a stdio client reach a server at a URL
-    Connect(Box<connect::Connect>),
+    Connect(Box<ConnectArgs>),
     /// Make a stdio server an HTTP endpoint
-    Serve(Box<serve::Serve>),
+    Serve(Box<ServeArgs>),
     /// Sit between a stdio client and a command
-    Stdio(Box<stdio::Stdio>),
+    Stdio(Box<StdioArgs>),
     /// Be a stateless replica before a server at a URL
-    Edge(Box<edge::Edge>),
+    Edge(Box<EdgeArgs>),
 }
 
 impl Cli {
     /// Exits if the command line is wrong, or asks for help.
     pub(crate) fn read() -> Command {
-        let mut definition = foreign::adapt(home::expand_in(Self::command()));
+        let mut definition = other_bridges::adapt(home::expand_in(Self::command()));
         let arguments = with_implied_verb(std::env::args_os().collect());
-        let words = Words::new(&Vec::from_iter(std::env::args_os()));
+        let words = OwnArguments::new(&Vec::from_iter(std::env::args_os()));
         let matches = definition.try_get_matches_from_mut(&arguments);
         let has_failed = matches.as_ref().is_err_and(clap::Error::use_stderr);
-        let advice = matches.as_ref().err().and_then(|error| foreign::advise(error, &definition));
+        let advice = matches.as_ref().err().and_then(|error| other_bridges::advise(error, &definition));
         if let Some(error) = advice.or_else(|| words.find_split_value(has_failed)) {
             error.exit();
         }
-        let mut matches = matches.unwrap_or_else(|error| words.conceal(error).exit());
+        let mut matches = matches.unwrap_or_else(|error| words.redact(error).exit());
         Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut definition).exit()).command
     }
 }
@@ -163,30 +174,16 @@ impl Verb {
         Self::parse_from([NAME, "connect"])
     }
 
-    pub(crate) fn into_plan(self) -> Result<(Plan, Logging)> {
+    pub(crate) fn into_plan(self) -> Result<(Plan, LogFlags)> {
         let (mut plan, logging) = match self {
             Self::Connect(connect) => connect.into_plan(),
             Self::Serve(serve) => serve.into_plan(),
             Self::Stdio(stdio) => stdio.into_plan(),
             Self::Edge(edge) => edge.into_plan(),
         }?;
-        plan.warnings.extend(foreign::unused_variables(&plan));
+        plan.warnings.extend(other_bridges::unused_variables(&plan));
         Ok((plan, logging))
     }
-}
-
-/// A mistake in the command line or the environment. It exits with 2, as clap's own do.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(String);
-
-pub(crate) fn usage(message: impl std::fmt::Display) -> anyhow::Error {
-    Usage(message.to_string()).into()
-}
-
-/// A variable that is set to something.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]

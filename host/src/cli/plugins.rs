@@ -5,9 +5,9 @@ use clap::Args;
 
 use super::home;
 use super::units::{self, Seconds};
-use crate::document;
-use crate::plugins::Named;
-use crate::runtime::Limits;
+use crate::config::document;
+use crate::config::plugins::PluginFile;
+use crate::wasm::WasmLimits;
 
 const EXTENSION: &str = ".wasm";
 
@@ -25,24 +25,24 @@ pub(super) struct PluginFlags {
 }
 
 impl PluginFlags {
-    pub(super) fn limits(&self) -> Limits {
-        Limits { memory: self.plugin_memory, step_time: self.plugin_timeout.0 }
+    pub(super) fn limits(&self) -> WasmLimits {
+        WasmLimits { memory: self.plugin_memory, step_time: self.plugin_timeout.0 }
     }
 
-    pub(super) fn read(&self) -> Result<Vec<Named>> {
+    pub(super) fn read(&self) -> Result<Vec<PluginFile>> {
         self.plugin.iter().map(|argument| named(argument)).collect()
     }
 }
 
 /// A folder's name may have `=` in it, and a config anything at all.
-fn named(argument: &str) -> Result<Named> {
+fn named(argument: &str) -> Result<PluginFile> {
     let Some(start) = argument.to_ascii_lowercase().find(&format!("{EXTENSION}=")) else {
-        return Ok(Named { file: home::expand(argument), config: "{}".into() });
+        return Ok(PluginFile { file: home::expand(argument), config: "{}".into() });
     };
     let (file, config) = argument.split_at(start + EXTENSION.len());
     let config = &config[1..];
     let is_inline = config.trim().is_empty() || config.trim_start().starts_with(['{', '[']);
     let config =
         if is_inline { document::object_in_flag(config) } else { document::object_in_file(&home::expand(config)) };
-    Ok(Named { file: home::expand(file), config: config.with_context(|| format!("the config of {file}"))? })
+    Ok(PluginFile { file: home::expand(file), config: config.with_context(|| format!("the config of {file}"))? })
 }

@@ -6,14 +6,14 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::usage;
-use crate::files::Files;
-use crate::server_list::ToolFilter;
-use crate::tool_pins::ToolPins;
+use crate::config::files::FileGrants;
+use crate::config::pins::ToolPins;
+use crate::config::server_list::ToolFilter;
+use crate::config::usage;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Tool policy")]
-pub(super) struct Policy {
+pub(super) struct PolicyFlags {
     /// Offer only the tools that match, such as 'read_*'; repeatable
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
     allow_tool: Vec<String>,
@@ -25,9 +25,9 @@ pub(super) struct Policy {
     pin_tools: Option<PathBuf>,
 }
 
-impl Policy {
+impl PolicyFlags {
     /// Keys of the core's configuration. `settings` are the verb's own.
-    pub(super) fn load(&self, settings: &[Value], files: &Files, server: Option<&str>) -> Result<Value> {
+    pub(super) fn load(&self, settings: &[Value], files: &FileGrants, server: Option<&str>) -> Result<Value> {
         let is_filtered = |part: &Value| !part["allowTools"].is_null() || !part["denyTools"].is_null();
         let is_used = self.has_globs() || self.pin_tools.is_some() || settings.iter().any(is_filtered);
         if is_used && settings.iter().any(|part| part["transport"] == "ndjson") {

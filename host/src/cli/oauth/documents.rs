@@ -3,14 +3,14 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
-use crate::auth::{Client, SigningKey};
-use crate::cli::{home, outbound};
-use crate::document;
+use crate::cli::{credentials, home};
+use crate::config::document;
+use crate::config::oauth::{OAuthClient, SigningKey};
 
-pub(super) fn client(fields: Map<String, Value>) -> Result<Client> {
+pub(super) fn client(fields: Map<String, Value>) -> Result<OAuthClient> {
     let key = text(&fields, "private_key_pem")?.map(|pem| SigningKey::from_pem(&pem, text(&fields, "key_id")?));
     let uris = fields.get("redirect_uris").cloned().unwrap_or_default();
-    Ok(Client {
+    Ok(OAuthClient {
         client_id: text(&fields, "client_id")?.context("`client_id` is missing")?,
         client_secret: text(&fields, "client_secret")?,
         token_endpoint_auth_method: text(&fields, "token_endpoint_auth_method")?,
@@ -37,7 +37,7 @@ pub(super) fn object(argument: &str) -> Result<Map<String, Value>> {
     let fields = serde_json::from_str::<Map<String, Value>>(&text)?.into_iter();
     // `${NAME}` is expanded after parsing, so that a quote in a secret stays a part of it.
     let expand = |(name, value): (String, Value)| match value {
-        Value::String(text) => Ok((name.to_lowercase(), outbound::expand(&text, "it")?.into())),
+        Value::String(text) => Ok((name.to_lowercase(), credentials::expand(&text, "it")?.into())),
         _ => Ok((name.to_lowercase(), value)),
     };
     fields.map(expand).collect()

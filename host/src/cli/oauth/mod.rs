@@ -9,15 +9,15 @@ use std::num::NonZeroU16;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use documents::{client, object, text};
-use redirect::Callback;
+use redirect::CallbackFlags;
 use reqwest::Url;
 
-use super::outbound::Outbound;
+use super::remote::RemoteFlags;
 use super::units::{self, Seconds};
-use super::usage;
-use crate::auth::{Client, Flow, IssuerSource, Options, Preset};
-use crate::backs::Target;
-use crate::urls::{is_secure, web_url};
+use crate::config::oauth::{Flow, IssuerSource, OAuthClient, OAuthOptions, Preset};
+use crate::config::target::Target;
+use crate::config::usage;
+use crate::net::urls::{is_secure, web_url};
 
 /// Each login makes its own.
 const RESERVED_PARAMS: [&str; 6] =
@@ -25,7 +25,7 @@ const RESERVED_PARAMS: [&str; 6] =
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "OAuth")]
-pub(super) struct OAuth {
+pub(super) struct OAuthFlags {
     /// Keep a separate login under this name
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     account: Option<String>,
@@ -66,7 +66,7 @@ pub(super) struct OAuth {
     #[arg(long, value_name = "URL", conflicts_with = "token_endpoint", hide_short_help = true)]
     issuer_metadata_url: Option<String>,
     #[command(flatten)]
-    callback: Callback,
+    callback: CallbackFlags,
     /// Where the browser goes after the login
     #[arg(long, value_name = "URL", hide_short_help = true)]
     auth_success_url: Option<String>,
@@ -84,7 +84,7 @@ pub(super) struct OAuth {
     allow_http: u8,
 }
 
-impl OAuth {
+impl OAuthFlags {
     /// Whether the user expects a login.
     pub(super) fn is_used(&self) -> bool {
         let texts = [&self.account, &self.scope, &self.resource, &self.client_metadata_url];
@@ -101,19 +101,19 @@ impl OAuth {
     pub(super) fn options_for(
         &self,
         target: &Target,
-        outbound: &Outbound,
+        remote: &RemoteFlags,
         typed_url: &str,
         port: Option<NonZeroU16>,
         preset: &Preset,
-    ) -> Result<Options> {
+    ) -> Result<OAuthOptions> {
         let options = self.interpret(target, preset).and_then(|options| {
-            let redirect = self.callback.redirect(&options, preset, port, typed_url, &outbound.typed_headers())?;
-            Ok(Options { redirect, ..options })
+            let redirect = self.callback.redirect(&options, preset, port, typed_url, &remote.typed_headers())?;
+            Ok(OAuthOptions { redirect, ..options })
         });
         options.map_err(|error| usage(format!("{error:#}")))
     }
 
-    fn interpret(&self, target: &Target, preset: &Preset) -> Result<Options> {
+    fn interpret(&self, target: &Target, preset: &Preset) -> Result<OAuthOptions> {
         ensure!(
             !(self.is_used() && target.has_authorization()),
             "the OAuth flags cannot be used with an Authorization of your own (--auth, --header, or a user in the URL)"
@@ -139,8 +139,8 @@ impl OAuth {
             (_, true) => Flow::Device,
             _ => Flow::Browser,
         };
-        let defaults = Options::default();
-        Ok(Options {
+        let defaults = OAuthOptions::default();
+        Ok(OAuthOptions {
             flow,
             account: self.account.clone(),
             resource,
@@ -161,18 +161,18 @@ impl OAuth {
         })
     }
 
-    fn client(&self, preset: &Preset) -> Result<Option<Client>> {
+    fn client(&self, preset: &Preset) -> Result<Option<OAuthClient>> {
         let given = self.static_oauth_client_info.as_deref().map(|text| client(object(text)?));
         let given = given.transpose().context("--static-oauth-client-info")?;
         let listed = preset.client_id.clone().filter(|id| !id.is_empty() && self.client_metadata_url.is_none());
-        let listed = listed.map(|client_id| Client {
+        let listed = listed.map(|client_id| OAuthClient {
             client_id,
             client_secret: preset.client_secret.clone().filter(|secret| !secret.is_empty()),
             redirect_uris: preset.redirect_uri.clone().map(|uri| vec![uri]),
-            ..Client::default()
+            ..OAuthClient::default()
         });
         let client = given.or(listed);
-        let can_authenticate = |client: &Client| client.client_secret.is_some() || client.key.is_some();
+        let can_authenticate = |client: &OAuthClient| client.client_secret.is_some() || client.key.is_some();
         ensure!(
             !self.client_credentials || client.as_ref().is_some_and(can_authenticate),
             "--client-credentials needs a `client_secret` or a `private_key_pem` in --static-oauth-client-info"

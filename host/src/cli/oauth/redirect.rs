@@ -9,11 +9,11 @@ use clap::Args;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::auth::{Options, PortRule, Preset, Redirect};
-use crate::urls::is_loopback;
+use crate::config::oauth::{OAuthOptions, PortRule, Preset, Redirect};
+use crate::net::urls::is_loopback;
 
 #[derive(Args, Default)]
-pub(super) struct Callback {
+pub(super) struct CallbackFlags {
     /// The port that the browser comes back to; it may also follow the URL [default: derived from the URL]
     #[arg(long, value_name = "PORT", hide_short_help = true)]
     callback_port: Option<NonZeroU16>,
@@ -24,11 +24,11 @@ pub(super) struct Callback {
     pub(super) host: Option<String>,
 }
 
-impl Callback {
+impl CallbackFlags {
     /// `typed_headers` are lines of `Name: value`, with no variable expanded.
     pub(super) fn redirect(
         &self,
-        options: &Options,
+        options: &OAuthOptions,
         preset: &Preset,
         bare_port: Option<NonZeroU16>,
         typed_url: &str,
@@ -63,7 +63,7 @@ impl Callback {
 }
 
 /// The first of the client's own that we can listen at.
-fn listed(options: &Options) -> Option<Url> {
+fn listed(options: &OAuthOptions) -> Option<Url> {
     let registered = options.client.iter().flat_map(|client| &client.redirect_uris).flatten();
     let proposed = options.client_metadata.get("redirect_uris").and_then(Value::as_array).into_iter().flatten();
     registered.map(String::as_str).chain(proposed.filter_map(Value::as_str)).find_map(loopback_url)
@@ -74,7 +74,7 @@ fn loopback_url(text: &str) -> Option<Url> {
 }
 
 /// The port that mcp-remote takes for the same line.
-fn derived_port(options: &Options, typed_url: &str, typed_headers: &[String]) -> u16 {
+fn derived_port(options: &OAuthOptions, typed_url: &str, typed_headers: &[String]) -> u16 {
     let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let headers = typed_headers.iter().filter_map(|line| line.split_once(':')).filter(|(name, _)| is_name(name));
     let headers = headers.map(|(name, value)| (name.into(), value.trim_start().into())).collect();

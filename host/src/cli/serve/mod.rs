@@ -1,26 +1,29 @@
 //! `serve`: a child process behind HTTP.
 
-mod places;
+mod positions;
 
 use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
 use mcp_bridge_process::{Launch, split_command};
-use places::Places;
+use positions::ArgPositions;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::child::Child;
-use super::child::misplaced::Guards;
-use super::common::{Common, Logging};
-use super::listening::Listening;
-use super::oauth::OAuth;
-use super::outbound::Outbound;
-use super::servers::{self, Member, Reach, ServerList};
+use super::child::ChildFlags;
+use super::common::CommonFlags;
+use super::guard_check::GuardCheck;
+use super::home;
+use super::listener::ListenerFlags;
+use super::logging::LogFlags;
+use super::oauth::OAuthFlags;
+use super::remote::RemoteFlags;
+use super::servers::{self, EntryFlags, ListFlags, Member};
 use super::units::{self, Seconds};
-use super::{home, usage};
-use crate::plan::{Back, Plan};
+use crate::commands::demo;
+use crate::config::plan::{BackPlan, Plan};
+use crate::config::usage;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host serve -- npx -y @modelcontextprotocol/server-everything
@@ -29,11 +32,11 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args, Serialize)]
 #[command(after_help = EXAMPLES)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Serve {
+pub(crate) struct ServeArgs {
     // First, since the other fields take their values away.
     #[command(flatten)]
     #[serde(skip)]
-    places: Places,
+    positions: ArgPositions,
     /// The server's command and arguments, after --
     #[serde(skip)]
     command: Vec<OsString>,
@@ -47,7 +50,7 @@ pub(crate) struct Serve {
     demo: bool,
     #[command(flatten)]
     #[serde(skip)]
-    list: ServerList,
+    list: ListFlags,
     #[arg(long, num_args = 2, value_names = ["NAME", "COMMAND"], hide = true)]
     #[serde(skip)]
     named_server: Vec<String>,
@@ -71,43 +74,48 @@ pub(crate) struct Serve {
     turn_timeout: Option<Seconds>,
     #[command(flatten)]
     #[serde(skip)]
-    child: Child,
+    child: ChildFlags,
     #[command(flatten)]
     #[serde(skip)]
-    listening: Listening,
+    listener: ListenerFlags,
     #[command(flatten)]
     #[serde(skip)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Serve {
-    pub(super) fn into_plan(mut self) -> Result<(Plan, Logging)> {
+impl ServeArgs {
+    pub(super) fn into_plan(mut self) -> Result<(Plan, LogFlags)> {
         // As supergateway means these.
         if self.stateful {
             self.isolate.get_or_insert_with(|| "session".into());
         } else if self.output_transport.as_deref() == Some("streamableHttp") {
-            self.listening.stateless = true;
+            self.listener.stateless = true;
         }
-        if self.listening.stateless && self.isolate.as_deref() == Some("session") {
+        if self.listener.stateless && self.isolate.as_deref() == Some("session") {
             return Err(usage("--isolate session needs sessions, and --stateless has none"));
         }
         self.take_env_files()?;
-        let (settings, mut warnings) = (vec![json!(self), json!(self.listening)], Vec::new());
-        let guards = Guards { listening: Some(&self.listening), policy: &self.common.policy };
+        let (settings, mut warnings) = (vec![json!(self), json!(self.listener)], Vec::new());
+        let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
         self.child.check(&guards, &mut warnings)?;
-        let (outbound, oauth) = (&Outbound::default(), &OAuth::default());
-        let reach = Reach { child: Some(&self.child), outbound, oauth, guards: &guards };
+        let (remote, oauth) = (&RemoteFlags::default(), &OAuthFlags::default());
+        let entry_flags = EntryFlags { child: Some(&self.child), remote, oauth, guards: &guards };
         if self.list.name().is_some() {
-            return Ok((self.picked(&reach, settings, warnings)?, self.common.logging));
+            return Ok((self.picked(&entry_flags, settings, warnings)?, self.common.logging));
         }
         if self.list.file().is_some() || !self.named_server.is_empty() {
-            let members = self.members(&reach, &mut warnings)?;
-            return servers::into_plan(members, &self.listening, self.common, &settings, warnings);
+            let members = self.members(&entry_flags, &mut warnings)?;
+            return servers::into_plan(members, &self.listener, self.common, &settings, warnings);
         }
-        let (front, exposures) = self.listening.front(self.common.max_message(), false, self.demo)?;
+        let (front, exposures) = self.listener.front(self.common.max_message(), false, self.demo)?;
         warnings.extend(exposures);
-        let launch = if self.common.intercepting.is_replay() { None } else { self.launch(&guards, &mut warnings)? };
-        self.common.into_plan(front, launch.map_or(Back::None { is_transparent: false }, process), &settings, warnings)
+        let launch = if self.common.interceptors.is_replay() { None } else { self.launch(&guards, &mut warnings)? };
+        self.common.into_plan(
+            front,
+            launch.map_or(BackPlan::None { is_transparent: false }, process),
+            &settings,
+            warnings,
+        )
     }
 
     /// sugarcoat takes several files after one `--env-file`. Beside `--stdio` they cannot be a command.
@@ -116,49 +124,51 @@ impl Serve {
             return Ok(());
         }
         let more = std::mem::take(&mut self.command).into_iter().map(home::expand);
-        let files = self.places.merge(std::mem::take(&mut self.child.env_file), more);
+        let files = self.positions.merge(std::mem::take(&mut self.child.env_file), more);
         let refusal = || usage("--stdio cannot be used with a command after it: put the whole command in its quotes");
         files.map(|files| self.child.env_file = files).ok_or_else(refusal)
     }
 
     /// One server of the list, at the usual paths.
-    fn picked(&self, reach: &Reach, mut settings: Vec<Value>, mut warnings: Vec<String>) -> Result<Plan> {
+    fn picked(&self, entry_flags: &EntryFlags, mut settings: Vec<Value>, mut warnings: Vec<String>) -> Result<Plan> {
         // mcp-proxy's flag of that name chooses a transport.
         if self.list.file().is_none() && matches!(self.list.name(), Some("sse" | "stream")) {
             return Err(usage("--server is not supported here: leave it out, since both transports are always served"));
         }
-        let (name, server) = self.list.pick(reach.child, reach.guards, &mut warnings)?.expect("a name needs a list");
+        let (name, server) =
+            self.list.pick(entry_flags.child, entry_flags.guards, &mut warnings)?.expect("a name needs a list");
         if self.stdio.is_some() || self.demo || !self.command.is_empty() || !self.named_server.is_empty() {
             return Err(usage("--server picks the only server, and cannot be used with a command"));
         }
-        servers::expect_no_loop(&name, &server, &self.listening)?;
-        let (mut back, own) = reach.back(&name, server, &mut warnings)??;
+        servers::expect_no_loop(&name, &server, &self.listener)?;
+        let (mut back, own) = entry_flags.back(&name, server, &mut warnings)??;
         settings.push(own);
-        let front = servers::front([&mut back], false, &self.listening, self.common.max_message(), &mut warnings)?;
-        if self.common.intercepting.is_replay() {
-            back = Back::None { is_transparent: false };
+        let front = servers::front([&mut back], false, &self.listener, self.common.max_message(), &mut warnings)?;
+        if self.common.interceptors.is_replay() {
+            back = BackPlan::None { is_transparent: false };
         }
         self.common.plan(front, back, Some(&name), &settings, warnings)
     }
 
-    fn members(&self, reach: &Reach, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
+    fn members(&self, entry_flags: &EntryFlags, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
         let member = |name, launch: Result<Launch>| Member { name, back: launch.map(|it| (process(it), Value::Null)) };
-        let mut members = Vec::from_iter(self.launch(reach.guards, warnings)?.map(|launch| member(None, Ok(launch))));
+        let mut members =
+            Vec::from_iter(self.launch(entry_flags.guards, warnings)?.map(|launch| member(None, Ok(launch))));
         let has_default = !members.is_empty();
         for pair in self.named_server.chunks(2) {
-            let launch = self.child.launch(words("--named-server", &pair[1])?, reach.guards, warnings);
+            let launch = self.child.launch(words("--named-server", &pair[1])?, entry_flags.guards, warnings);
             members.push(member(Some(pair[0].clone()), launch));
         }
-        members.extend(servers::members(&self.list, reach, &self.listening, has_default, warnings)?);
+        members.extend(servers::members(&self.list, entry_flags, &self.listener, has_default, warnings)?);
         warnings.extend(self.list.file().and(self.child.sharing_warning()));
         Ok(members)
     }
 
     /// The server that the command line itself names, if any.
-    fn launch(&self, guards: &Guards, warnings: &mut Vec<String>) -> Result<Option<Launch>> {
+    fn launch(&self, guards: &GuardCheck, warnings: &mut Vec<String>) -> Result<Option<Launch>> {
         let command = match &self.stdio {
             Some(line) => words("--stdio", line)?,
-            None if self.demo => vec![std::env::current_exe()?.into(), crate::demo::VERB.into()],
+            None if self.demo => vec![std::env::current_exe()?.into(), demo::VERB.into()],
             None if self.command.is_empty() => return Ok(None),
             None => self.command.clone(),
         };
@@ -172,8 +182,8 @@ impl Serve {
     }
 }
 
-fn process(launch: Launch) -> Back {
-    Back::Process { launch, is_transparent: false }
+fn process(launch: Launch) -> BackPlan {
+    BackPlan::Process { launch, is_transparent: false }
 }
 
 fn words(flag: &str, line: &str) -> Result<Vec<OsString>> {

@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::Args;
 use mcp_bridge_process::read_env_file;
 
-use crate::cli::child::Child;
-use crate::cli::child::misplaced::Guards;
-use crate::cli::usage;
-use crate::server_list::{self, Entry, Server, State, Surroundings};
+use crate::cli::child::ChildFlags;
+use crate::cli::guard_check::GuardCheck;
+use crate::config::server_list::{self, Entry, EntryState, ListContext, ListedServer};
+use crate::config::usage;
 
 #[derive(Args)]
-pub(in crate::cli) struct ServerList {
+pub(in crate::cli) struct ListFlags {
     /// Take the servers from an editor's config; --server NAME picks one
     #[arg(long, aliases = ["config", "named-server-config"], value_name = "FILE")]
     servers: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub(in crate::cli) struct ServerList {
     servers_env_file: Vec<PathBuf>,
 }
 
-impl ServerList {
+impl ListFlags {
     pub(in crate::cli) fn file(&self) -> Option<&Path> {
         self.servers.as_deref()
     }
@@ -36,36 +36,36 @@ impl ServerList {
     /// Empty without a list. `child` is there under the verbs that have its flags.
     pub(in crate::cli) fn entries(
         &self,
-        child: Option<&Child>,
-        guards: &Guards,
+        child: Option<&ChildFlags>,
+        guards: &GuardCheck,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Entry>> {
         let Some(file) = &self.servers else { return Ok(Vec::new()) };
-        let mut surroundings = Surroundings::default();
+        let mut context = ListContext::default();
         for file in &self.servers_env_file {
-            surroundings.variables.extend(read_env_file(file)?);
+            context.variables.extend(read_env_file(file)?);
         }
-        guards.check_variables(&surroundings.variables, "--servers-env-file", warnings)?;
+        guards.check_variables(&context.variables, "--servers-env-file", warnings)?;
         if let Some(child) = child {
-            surroundings.variables.extend_from_slice(child.variables()?);
-            surroundings.workspace.clone_from(&child.cwd);
+            context.variables.extend_from_slice(child.variables()?);
+            context.workspace.clone_from(&child.cwd);
         }
-        server_list::read(file, &surroundings).map_err(|error| usage(format!("{error:#}")))
+        server_list::read(file, &context).map_err(|error| usage(format!("{error:#}")))
     }
 
     /// The chosen server, with its name, if there is a list. A list with just one needs no name.
     pub(in crate::cli) fn pick(
         &self,
-        child: Option<&Child>,
-        guards: &Guards,
+        child: Option<&ChildFlags>,
+        guards: &GuardCheck,
         warnings: &mut Vec<String>,
-    ) -> Result<Option<(String, Server)>> {
+    ) -> Result<Option<(String, ListedServer)>> {
         let Some(file) = self.servers.as_deref().map(Path::display) else {
             let refusal = || usage("--server names an entry of a list, and needs --servers FILE");
             return if self.server.is_some() { Err(refusal()) } else { Ok(None) };
         };
         let mut entries = self.entries(child, guards, warnings)?;
-        let on = entries.iter().filter(|entry| matches!(entry.state, State::On(_) | State::Wrong(_)));
+        let on = entries.iter().filter(|entry| matches!(entry.state, EntryState::On(_) | EntryState::Wrong(_)));
         let names: Vec<&str> = on.map(|entry| entry.name.as_str()).collect();
         let choice = format!("{file} has: {}", names.join(", "));
         let name = match (self.name(), &names[..]) {
@@ -77,9 +77,9 @@ impl ServerList {
         let entry = entries.swap_remove(place.ok_or_else(|| usage(format!("no server is named {name}; {choice}")))?);
         warnings.extend(entry.warnings);
         match entry.state {
-            State::On(server) => Ok(Some((name, *server))),
-            State::Off(cause) => Err(usage(format!("{name} is disabled in {file}: {cause}"))),
-            State::Skipped(cause) | State::Wrong(cause) => Err(usage(format!("{name}: {cause}"))),
+            EntryState::On(server) => Ok(Some((name, *server))),
+            EntryState::Off(cause) => Err(usage(format!("{name} is disabled in {file}: {cause}"))),
+            EntryState::Skipped(cause) | EntryState::Wrong(cause) => Err(usage(format!("{name}: {cause}"))),
         }
     }
 }

@@ -4,9 +4,9 @@ use std::net::{IpAddr, UdpSocket};
 
 use reqwest::Url;
 
-use crate::fronts::http::Options;
-use crate::server_list::{Transport, is_bridge};
-use crate::urls::web_url;
+use crate::config::listener::ListenerOptions;
+use crate::config::server_list::{EntryTransport, is_bridge};
+use crate::net::urls::web_url;
 
 /// They take a server's URL as an argument.
 const OTHER_BRIDGES: [&str; 3] = ["mcp-remote", "supergateway", "mcp-proxy"];
@@ -14,13 +14,18 @@ const OTHER_BRIDGES: [&str; 3] = ["mcp-remote", "supergateway", "mcp-proxy"];
 pub(super) const CAUSE: &str = "its URL is this very bridge";
 
 /// `own_paths` are those of the endpoints that lie outside `/servers/`.
-pub(super) fn leads_here(transport: &Transport, front: &Options, public_hosts: &[String], own_paths: &[&str]) -> bool {
+pub(super) fn leads_here(
+    transport: &EntryTransport,
+    front: &ListenerOptions,
+    public_hosts: &[String],
+    own_paths: &[&str],
+) -> bool {
     let is_here = |url: &String| {
         web_url(url).is_some_and(|url| is_our_socket(&url, front) || is_public(&url, front, public_hosts, own_paths))
     };
     match transport {
-        Transport::Endpoint(endpoint) => is_here(&endpoint.url),
-        Transport::Program(program) => {
+        EntryTransport::Endpoint(endpoint) => is_here(&endpoint.url),
+        EntryTransport::Program(program) => {
             let is_other = |word: &String| OTHER_BRIDGES.iter().any(|name| word.contains(name));
             (is_bridge(&program.command) || program.command.iter().any(is_other)) && program.command.iter().any(is_here)
         }
@@ -28,7 +33,7 @@ pub(super) fn leads_here(transport: &Transport, front: &Options, public_hosts: &
 }
 
 /// A name is looked up only where the port is ours.
-fn is_our_socket(url: &Url, front: &Options) -> bool {
+fn is_our_socket(url: &Url, front: &ListenerOptions) -> bool {
     let is_ours = |address: IpAddr| {
         front.addresses.iter().any(|&ours| match ours {
             // Only an address of this machine can be bound.
@@ -43,7 +48,7 @@ fn is_our_socket(url: &Url, front: &Options) -> bool {
 }
 
 /// Other servers may share the name, on another port or below another path.
-fn is_public(url: &Url, front: &Options, public_hosts: &[String], own_paths: &[&str]) -> bool {
+fn is_public(url: &Url, front: &ListenerOptions, public_hosts: &[String], own_paths: &[&str]) -> bool {
     let is_named = |name: &String| {
         let Some(public) = web_url(name).or_else(|| web_url(&format!("{}://{name}", url.scheme()))) else {
             return false;

@@ -1,0 +1,331 @@
+//! The flags of an HTTP front, under `serve` and `connect --port`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use mcp_bridge_common::defaults::{MESSAGE_PATH, PATH, SSE_PATH};
+use mcp_bridge_gate::{Rules, normalize_origin};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::credentials::{Credential, CredentialParser, is_placeholder};
+use super::issuer::IssuerFlags;
+use super::units::{self, Seconds};
+use super::usage_errors::shown;
+use super::variables::{API_KEY_VARIABLE, FOREIGN_KEY_VARIABLE};
+use crate::config::listener::ListenerOptions;
+use crate::config::plan::FrontPlan;
+use crate::config::usage;
+use crate::net::listen::resolve;
+use crate::net::urls;
+
+/// What stands for the value of a `--keep-alive` that has none.
+pub(super) const PING: &str = "ping";
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "HTTP endpoint")]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ListenerFlags {
+    /// The port to listen on; 0 picks a free one [default under serve: 8000]
+    #[arg(long)]
+    #[serde(skip)]
+    pub(super) port: Option<u16>,
+    /// The address to listen on, or with no --port that of a login's callback [default: localhost]
+    #[arg(long, value_name = "ADDRESS")]
+    #[serde(skip)]
+    host: Option<String>,
+    /// Write the port to this file once listening
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[serde(skip)]
+    port_file: Option<PathBuf>,
+    /// The MCP endpoint
+    #[arg(long, alias = "streamableHttpPath", default_value = PATH, value_parser = path, hide_short_help = true)]
+    path: String,
+    /// The stream of the 2024-11-05 transport [default: /sse]
+    #[arg(long, alias = "ssePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
+    sse_path: Option<String>,
+    /// The POST endpoint of the 2024-11-05 transport [default: /message]
+    #[arg(long, alias = "messagePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
+    message_path: Option<String>,
+    /// Where clients of the 2024-11-05 transport reach the bridge, such as https://example.com/tools
+    #[arg(long, alias = "baseUrl", value_name = "URL", value_parser = base_url, hide_short_help = true)]
+    base_url: Option<String>,
+    /// The health check
+    #[arg(long, alias = "healthEndpoint", value_name = "PATH", default_value = "/health", value_parser = path, hide_short_help = true)]
+    #[serde(skip)]
+    health: Vec<String>,
+    /// Issue and need no session ids
+    #[arg(long, hide_short_help = true)]
+    pub(super) stateless: bool,
+    /// Serve Prometheus metrics at /metrics
+    #[arg(long, hide_short_help = true)]
+    metrics: bool,
+
+    /// Require this key, or ${NAME}, or those in @FILE; repeatable
+    #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = CredentialParser::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
+    #[serde(skip)]
+    api_key: Vec<Credential>,
+    #[command(flatten)]
+    #[serde(skip)]
+    issuer: IssuerFlags,
+    /// Let others use the credentials that the bridge holds, with no key
+    #[arg(long, hide_short_help = true)]
+    #[serde(skip)]
+    no_auth: bool,
+    /// Let web pages call: those of the given origins, or else any
+    #[arg(long, value_name = "ORIGIN", num_args = 0.., value_delimiter = ',')]
+    #[serde(skip)]
+    cors: Option<Vec<String>>,
+    /// Let pages of this origin call; repeatable
+    #[arg(long, value_name = "ORIGIN", num_args = 1.., value_delimiter = ',', hide_short_help = true)]
+    #[serde(skip)]
+    allow_origin: Vec<String>,
+    /// A name under which clients reach the bridge; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', hide_short_help = true)]
+    #[serde(skip)]
+    public_host: Vec<String>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key", hide_short_help = true)]
+    #[serde(skip)]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert", hide_short_help = true)]
+    #[serde(skip)]
+    tls_key: Option<PathBuf>,
+
+    /// Requests a second for each key or subject, or else for each address
+    #[arg(long, value_name = "N", value_parser = units::rate, hide_short_help = true)]
+    #[serde(skip)]
+    rate_limit: Option<f64>,
+    /// Open sessions [default: 100000, or 64 with --isolate session]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    max_sessions: Option<u32>,
+    /// Open connections
+    #[arg(long, value_name = "N", default_value = "16384", hide_short_help = true)]
+    #[serde(skip)]
+    max_connections: usize,
+    /// End a session that has been idle this long [default: 1800]
+    #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
+    session_timeout: Option<Seconds>,
+    #[arg(long = "sessionTimeout", value_parser = units::milliseconds, conflicts_with = "session_timeout", hide = true)]
+    #[serde(rename = "sessionTimeout", skip_serializing_if = "Option::is_none")]
+    session_timeout_ms: Option<Seconds>,
+    /// How often a quiet stream gets a comment [default: 15]
+    #[arg(long, value_name = "TIME", value_parser = keep_alive, hide_short_help = true)]
+    #[serde(flatten)]
+    keep_alive: Option<KeepAlive>,
+    /// Ping a server at a URL this often, to keep its session; under connect, --keep-alive alone means 30
+    #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ping_interval: Option<Seconds>,
+    /// What is kept for a client that resumes a stream [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
+    resume_buffer: Option<usize>,
+    /// How long a request's head may take to arrive
+    #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "10", hide_short_help = true)]
+    #[serde(skip)]
+    header_timeout: Seconds,
+    /// Drop a client that neither sends its body nor reads its reply for this long
+    #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "60", hide_short_help = true)]
+    #[serde(skip)]
+    stall_timeout: Seconds,
+}
+
+#[derive(Clone, Serialize)]
+enum KeepAlive {
+    #[serde(rename = "keepAlive")]
+    Comments(Seconds),
+    /// As mcp-remote means the flag.
+    #[serde(rename = "pingInterval")]
+    Pings(Seconds),
+}
+
+impl ListenerFlags {
+    /// Refuses the guards and modes that would have no effect without a port.
+    pub(super) fn expect_unused(&self) -> Result<()> {
+        let flags = [
+            ("--api-key", self.api_key.iter().any(|key| key.is_from_flag)),
+            ("--oauth-issuer", self.issuer.is_set()),
+            ("--tls-cert", self.tls_cert.is_some()),
+            ("--cors", self.cors.is_some()),
+            ("--allow-origin", !self.allow_origin.is_empty()),
+            ("--public-host", !self.public_host.is_empty()),
+            ("--base-url", self.base_url.is_some()),
+            ("--rate-limit", self.rate_limit.is_some()),
+            ("--port-file", self.port_file.is_some()),
+            ("--stateless", self.stateless),
+            ("--metrics", self.metrics),
+        ];
+        let used = flags.into_iter().find(|(_, is_used)| *is_used);
+        used.map_or(Ok(()), |(flag, _)| {
+            Err(usage(format!("{flag} is about the bridge's own endpoint, and needs --port")))
+        })
+    }
+
+    /// `--host` as mcp-remote means it. Beside a port it is the address to listen on.
+    pub(super) fn callback_host(&self) -> Option<&str> {
+        self.host.as_deref().filter(|_| self.port.is_none())
+    }
+
+    pub(super) fn public_hosts(&self) -> &[String] {
+        &self.public_host
+    }
+
+    /// Whether callers need neither a key nor a token.
+    pub(super) fn is_open(&self) -> bool {
+        self.keys().is_empty() && !self.issuer.is_set()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let own = self.api_key.iter().flat_map(|key| &key.secrets).map(|key| key.trim().to_owned());
+        // An empty one counts, and so stops the start.
+        let foreign = std::env::var(FOREIGN_KEY_VARIABLE).ok().map(|key| key.trim().to_owned());
+        own.chain(foreign.filter(|_| self.api_key.is_empty() && !self.issuer.is_set())).collect()
+    }
+
+    /// The public hosts, and that of `--base-url` where `Host` is checked at all.
+    fn names(&self, is_loopback: bool) -> Vec<String> {
+        let base = self.base_url.as_deref().and_then(urls::web_url).filter(|url| !urls::is_loopback(url));
+        let base = base.filter(|_| is_loopback || !self.public_host.is_empty()).map(|url| url.authority().to_owned());
+        self.public_host.iter().cloned().chain(base.filter(|name| !self.public_host.contains(name))).collect()
+    }
+
+    /// For a bridge that holds credentials, and that `who` can reach.
+    pub(super) fn expect_guard(&self, who: &str) -> Result<()> {
+        let advice = "set --api-key or --oauth-issuer, or confirm with --no-auth";
+        let refusal = || usage(format!("{who} could use your credentials for the remote server; {advice}"));
+        if self.is_open() && !self.no_auth { Err(refusal()) } else { Ok(()) }
+    }
+
+    /// A login is a credential too, and is not lent to whoever reaches the port.
+    pub(super) fn may_lend_login(&self, max_message: usize) -> bool {
+        self.front(max_message, true, false).is_ok()
+    }
+
+    /// The keys of the core's configuration for a server whose paths begin with `mount`.
+    pub(super) fn paths_below(&self, mount: &str) -> Value {
+        let below = |path: Option<&str>, usual: &str| format!("{mount}{}", path.unwrap_or(usual));
+        json!({
+            "path": below(None, &self.path),
+            "ssePath": below(self.sse_path.as_deref(), SSE_PATH),
+            "messagePath": below(self.message_path.as_deref(), MESSAGE_PATH),
+        })
+    }
+
+    /// The front, and what the user should be warned of.
+    pub(super) fn front(
+        &self,
+        max_message: usize,
+        holds_credentials: bool,
+        is_demo: bool,
+    ) -> Result<(FrontPlan, Vec<String>)> {
+        let host = self.host.as_deref().unwrap_or("localhost");
+        let addresses = resolve(host)?;
+        let is_loopback = addresses.iter().all(|address| address.is_loopback());
+        let named_origins = || self.cors.iter().flatten().chain(&self.allow_origin);
+        let allows_any_origin =
+            self.cors.as_ref().is_some_and(Vec::is_empty) || named_origins().any(|origin| origin == "*");
+        let origin = |text: &String| {
+            normalize_origin(text)
+                .ok_or_else(|| usage(format!("{} is not an origin such as https://app.example.com", shown(text))))
+        };
+        let origins = named_origins().filter(|origin| *origin != "*").map(origin).collect::<Result<_>>()?;
+        let (api_keys, names) = (self.keys(), self.names(is_loopback));
+        if api_keys.iter().any(String::is_empty) {
+            return Err(usage(format!("the API key is empty (--api-key, {API_KEY_VARIABLE}, {FOREIGN_KEY_VARIABLE})")));
+        }
+
+        let exposures = [
+            (!is_loopback, format!("anyone who can reach {host}")),
+            (is_loopback && !names.is_empty(), format!("anyone who can reach {}", names.join(" or "))),
+            (allows_any_origin, "any web page".to_owned()),
+        ];
+        let mut warnings = Vec::new();
+        if api_keys.iter().any(|key| is_placeholder(key)) {
+            let advice = "only --api-key '${NAME}' is expanded";
+            warnings.push(format!(
+                "an API key looks like a variable's name, and those very characters are the key; {advice}"
+            ));
+        }
+        for (_, who) in exposures.iter().filter(|(is_exposed, _)| *is_exposed && self.is_open()) {
+            if holds_credentials {
+                self.expect_guard(who)?;
+            }
+            warnings.push(format!("NO AUTHENTICATION: {who} can use this server; set --api-key or --oauth-issuer"));
+        }
+
+        let rules = Rules {
+            hosts: (is_loopback || !names.is_empty()).then(|| names.clone()),
+            origins,
+            allows_any_origin,
+            api_keys,
+            forwards_authorization: false,
+            rate_limit: self.rate_limit,
+        };
+        let endpoints = vec![self.path.clone(), self.sse_path.clone().unwrap_or_else(|| SSE_PATH.into())];
+        let options = ListenerOptions {
+            addresses,
+            port: self.port.unwrap_or(8000),
+            port_file: self.port_file.clone(),
+            tls: self.tls_cert.clone().zip(self.tls_key.clone()),
+            rules,
+            oauth: self.issuer.policy(is_loopback, &names, endpoints)?,
+            mounts: vec![String::new()],
+            health_paths: self.health.iter().map(|path| path.trim_end_matches('/').to_owned()).collect(),
+            max_connections: self.max_connections,
+            max_message,
+            header_timeout: self.header_timeout.0,
+            stall_timeout: self.stall_timeout.0,
+        };
+        Ok((FrontPlan::Http { options: Box::new(options), path: self.path.clone(), is_demo }, warnings))
+    }
+}
+
+fn keep_alive(text: &str) -> Result<KeepAlive, String> {
+    if text == PING {
+        Ok(KeepAlive::Pings(Seconds(PING_INTERVAL)))
+    } else {
+        units::period(text).map(KeepAlive::Comments)
+    }
+}
+
+/// A URL, a path or nothing, as supergateway takes it.
+fn base_url(text: &str) -> Result<String, String> {
+    let is_bare = |url: &reqwest::Url| url.query().or(url.fragment()).is_none() && !url.authority().contains('@');
+    let base = match text.trim() {
+        prefix if prefix.is_empty() || prefix.starts_with('/') => path(prefix).ok(),
+        url => urls::web_url(url).filter(is_bare).map(String::from),
+    };
+    let base = base.ok_or("expected a URL such as https://example.com/tools, with no query or user name")?;
+    Ok(base.trim_end_matches('/').to_owned())
+}
+
+fn path(text: &str) -> Result<String, String> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
+    is_plain.then(|| format!("/{}", text.trim_matches('/'))).ok_or_else(|| "expected a URL path such as /mcp".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, FromArgMatches};
+
+    use super::super::{Cli, other_bridges};
+    use super::*;
+
+    #[test]
+    fn keep_alive_pings_only_without_a_value() {
+        for (flags, expected) in [
+            ("--keep-alive", [None, Some(30.0)]),
+            ("--keep-alive 5", [Some(5.0), None]),
+            ("--keep-alive --ping-interval 60", [None, Some(60.0)]),
+        ] {
+            let line = ["bridge", "connect"].into_iter().chain(flags.split(' '));
+            let matches = other_bridges::adapt(Cli::command()).get_matches_from(line);
+            let config = json!(ListenerFlags::from_arg_matches(matches.subcommand().unwrap().1).unwrap());
+            assert_eq!(["keepAlive", "pingInterval"].map(|key| config[key].as_f64()), expected, "{flags}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The flags of the log.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::telemetry::log::{self, Format, Level};
+
+#[derive(Args)]
+#[command(next_help_heading = "Logging")]
+pub(crate) struct LogFlags {
+    /// [default: info]
+    #[arg(long, alias = "logLevel", value_name = "LEVEL", ignore_case = true)]
+    log_level: Option<LevelFlag>,
+    #[arg(long, conflicts_with = "silent", hide = true)]
+    debug: bool,
+    #[arg(long, hide = true)]
+    silent: bool,
+    #[arg(long, value_name = "FORMAT", default_value = "text", hide_short_help = true)]
+    log_format: FormatFlag,
+    /// Append the log to a file, and not to stderr
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    log_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LevelFlag {
+    #[value(alias = "off")]
+    None,
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    #[value(alias = "information")]
+    Info,
+    #[value(alias = "trace")]
+    Debug,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatFlag {
+    Text,
+    Json,
+}
+
+impl LogFlags {
+    /// Other programs read `$LOG_LEVEL` too, and know levels that we do not.
+    pub(super) fn fall_back_to(&mut self, level: Option<String>) {
+        self.log_level = self.log_level.or_else(|| LevelFlag::from_str(&level?, true).ok());
+    }
+
+    pub(super) fn level(&self) -> Level {
+        match self.log_level {
+            _ if self.debug => Level::Debug,
+            _ if self.silent => Level::None,
+            Some(LevelFlag::None) => Level::None,
+            Some(LevelFlag::Error) => Level::Error,
+            Some(LevelFlag::Warn) => Level::Warn,
+            Some(LevelFlag::Info) | None => Level::Info,
+            Some(LevelFlag::Debug) => Level::Debug,
+        }
+    }
+
+    /// `secrets` are redacted from every line.
+    pub(crate) fn start(&self, secrets: Vec<String>) -> Result<()> {
+        let format = match self.log_format {
+            FormatFlag::Text => Format::Text,
+            FormatFlag::Json => Format::Json,
+        };
+        log::start(self.level(), format, self.log_file.as_deref(), secrets)
+    }
+}

@@ -1,0 +1,75 @@
+//! Turns an entry of a list into a back end.
+
+use std::num::NonZeroU16;
+
+use anyhow::Result;
+use mcp_bridge_process::Launch;
+use serde_json::{Value, json};
+
+use crate::cli::child::ChildFlags;
+use crate::cli::common;
+use crate::cli::guard_check::GuardCheck;
+use crate::cli::oauth::OAuthFlags;
+use crate::cli::remote::RemoteFlags;
+use crate::config::plan::BackPlan;
+use crate::config::server_list::{Endpoint, EntryTransport, ListedServer, Program};
+use crate::config::target::Target;
+
+/// The flags that bear on an entry. A verb that lacks some has their defaults.
+pub(in crate::cli) struct EntryFlags<'a> {
+    pub(in crate::cli) child: Option<&'a ChildFlags>,
+    pub(in crate::cli) remote: &'a RemoteFlags,
+    pub(in crate::cli) oauth: &'a OAuthFlags,
+    pub(in crate::cli) guards: &'a GuardCheck<'a>,
+}
+
+impl EntryFlags<'_> {
+    /// With its own part of the core's configuration. The outer error lies in the flags, or leaves a guard open,
+    /// and the inner one concerns this server alone.
+    pub(in crate::cli) fn back(
+        &self,
+        name: &str,
+        server: ListedServer,
+        warnings: &mut Vec<String>,
+    ) -> Result<Result<(BackPlan, Value)>> {
+        let mut settings = self.guards.policy.narrowed(&server.tools);
+        let back = match server.transport {
+            EntryTransport::Program(program) => {
+                self.guards.check_entry(name, &program, warnings)?;
+                let launch = self.launch(program, warnings)?;
+                launch.check().map(|()| BackPlan::Process { launch, is_transparent: false }).map_err(Into::into)
+            }
+            EntryTransport::Endpoint(endpoint) => {
+                settings["transport"] = json!(endpoint.is_sse.then_some("sse-first"));
+                target(&endpoint, self.remote, self.oauth, None).map(|target| BackPlan::Remote(Box::new(target)))
+            }
+        };
+        Ok(back.map(|back| (back, settings)))
+    }
+
+    fn launch(&self, Program { command, env, unset, cwd }: Program, warnings: &mut Vec<String>) -> Result<Launch> {
+        let mut launch = common::launch(command.into_iter().map(Into::into).collect());
+        let of_flags = self.child.map(ChildFlags::variables).transpose()?.unwrap_or_default().iter().cloned();
+        let all = of_flags.filter(|(name, _)| !unset.contains(name)).chain(env);
+        launch.env = all.map(|(name, value)| (name.into(), value.into())).collect();
+        launch.hidden_env.extend(unset.into_iter().map(Into::into));
+        launch.cwd = Some(cwd);
+        match self.child {
+            Some(child) => child.confine(launch, warnings),
+            None => Ok(launch),
+        }
+    }
+}
+
+/// The flags beat the entry. `callback_port` is one that followed the URL.
+pub(in crate::cli) fn target(
+    endpoint: &Endpoint,
+    remote: &RemoteFlags,
+    oauth: &OAuthFlags,
+    callback_port: Option<NonZeroU16>,
+) -> Result<Target> {
+    let target = remote.target(&endpoint.url, endpoint.headers.clone())?;
+    let preset = endpoint.login.clone().or_else(|| oauth.is_used().then(Default::default));
+    let options = preset.map(|preset| oauth.options_for(&target, remote, &endpoint.url, callback_port, &preset));
+    Ok(Target { oauth: options.transpose()?, ..target })
+}

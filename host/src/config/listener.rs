@@ -1,0 +1,60 @@
+//! The HTTP endpoint: where it listens, and whom it admits.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcp_bridge_gate::Rules;
+use reqwest::Url;
+
+pub(crate) struct ListenerOptions {
+    /// The first must bind. The others may be missing on this machine.
+    pub(crate) addresses: Vec<IpAddr>,
+    pub(crate) port: u16,
+    pub(crate) port_file: Option<PathBuf>,
+    /// The certificate chain and its key.
+    pub(crate) tls: Option<(PathBuf, PathBuf)>,
+    pub(crate) rules: Rules,
+    pub(crate) oauth: Option<TokenPolicy>,
+    /// What the paths of each server begin with.
+    pub(crate) mounts: Vec<String>,
+    pub(crate) health_paths: Vec<String>,
+    pub(crate) max_connections: usize,
+    pub(crate) max_message: usize,
+    pub(crate) header_timeout: Duration,
+    pub(crate) stall_timeout: Duration,
+}
+
+/// Which OAuth access tokens are admitted.
+#[derive(Clone)]
+pub(crate) struct TokenPolicy {
+    pub(crate) issuer: String,
+    /// With none, the endpoint's own URLs.
+    pub(crate) audiences: Vec<String>,
+    /// A token needs them all. None has a character that a header would have to escape.
+    pub(crate) scopes: Vec<String>,
+    /// With none, the issuer's metadata says where the keys are.
+    pub(crate) jwks_url: Option<Url>,
+    pub(crate) key_refresh: Duration,
+    pub(crate) public_hosts: Vec<String>,
+    /// The paths that a client may be given for a server.
+    pub(crate) endpoints: Vec<String>,
+}
+
+impl ListenerOptions {
+    pub(crate) fn is_open(&self) -> bool {
+        self.rules.api_keys.is_empty() && self.oauth.is_none()
+    }
+
+    pub(crate) fn describe_guard(&self) -> String {
+        let keys =
+            (!self.rules.api_keys.is_empty()).then(|| format!("an API key ({} configured)", self.rules.api_keys.len()));
+        let tokens = self.oauth.as_ref().map(|policy| format!("an OAuth access token from {}", policy.issuer));
+        match Vec::from_iter(keys.into_iter().chain(tokens)).join(", or by ") {
+            ways if ways.is_empty() => {
+                "callers are not authenticated; --api-key or --oauth-issuer would require it".into()
+            }
+            ways => format!("callers are authenticated by {ways}"),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What an entry stands for, whichever editor wrote it.
+
+use std::path::PathBuf;
+
+use super::tools::ToolFilter;
+use crate::config::oauth::Preset;
+
+/// Each but the first has its cause.
+pub(crate) enum EntryState {
+    On(Box<ListedServer>),
+    /// The user has switched it off.
+    Off(String),
+    /// It works in the editor, and cannot here.
+    Skipped(String),
+    Wrong(String),
+}
+
+pub(crate) struct ListedServer {
+    pub(crate) transport: EntryTransport,
+    pub(crate) tools: ToolFilter,
+}
+
+pub(crate) enum EntryTransport {
+    Program(Program),
+    Endpoint(Box<Endpoint>),
+}
+
+pub(crate) struct Program {
+    pub(crate) command: Vec<String>,
+    /// The entry's own. A later one beats an earlier one.
+    pub(crate) env: Vec<(String, String)>,
+    /// Those that were given as null.
+    pub(crate) unset: Vec<String>,
+    pub(crate) cwd: PathBuf,
+}
+
+pub(crate) struct Endpoint {
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(String, String)>,
+    /// Whether the file says that it speaks HTTP+SSE.
+    pub(crate) is_sse: bool,
+    /// None if the file switches OAuth off.
+    pub(crate) login: Option<Preset>,
+}
+
+impl Endpoint {
+    /// One that the command line names.
+    pub(crate) fn at(url: &str) -> Self {
+        Self { url: url.into(), headers: Vec::new(), is_sse: false, login: Some(Preset::default()) }
+    }
+}

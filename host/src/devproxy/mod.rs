@@ -1,7 +1,0 @@
-//! Dev Proxy's config and mocks files.
-
-mod config;
-mod mocks;
-
-pub(crate) use config::{Config, Plugin};
-pub(crate) use mocks::read_mocks;

@@ -1,0 +1,130 @@
+//! Serves a component's `wasi:http` export, with an instance for each request.
+//!
+//! The gate and the credentials stay here, so the component gets no secret but the sealing keys.
+
+mod context;
+mod egress;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use context::EdgeContext;
+use egress::Egress;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::header::{HOST, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use tokio::sync::oneshot;
+use tracing::{error, warn};
+use wasmtime::Store;
+use wasmtime_wasi_http::p2::bindings::ProxyPre;
+use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
+use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
+use wasmtime_wasi_http::{WasiBody, WasiHttpView};
+
+use super::limits::{self, CORE_FAILED};
+use crate::config;
+use crate::config::edge::EdgeOptions;
+use crate::config::target::Target;
+use crate::net::guarded_body::GuardedBody;
+use crate::net::urls;
+use crate::wasm::{self, CpuTimer, Loader, WasmLimits};
+
+/// How long an instance may go on when its client has gone, to cancel a call or end a session.
+const GRACE_AFTER_DISCONNECT: Duration = Duration::from_secs(5);
+
+pub(crate) struct EdgeComponent {
+    linked: ProxyPre<EdgeContext>,
+    pub(crate) is_foreign: bool,
+}
+
+pub(crate) struct Replica {
+    component: EdgeComponent,
+    environment: Vec<(&'static str, String)>,
+    egress: Arc<Egress>,
+    limits: WasmLimits,
+}
+
+/// Its instance knows by the sender that somebody still reads.
+pub(crate) type EdgeBody = GuardedBody<HyperOutgoingBody, oneshot::Sender<()>>;
+
+impl EdgeComponent {
+    pub(crate) fn load(loader: &Loader, file: Option<&Path>) -> Result<Self> {
+        let (component, is_foreign) = wasm::component(loader, file)?;
+        loader.expect_checksums_used()?;
+        let linked =
+            context::link(&component).with_context(|| wasm::missing_interface(file, "wasi:http/incoming-handler"))?;
+        Ok(Self { linked, is_foreign })
+    }
+}
+
+impl Replica {
+    /// `config` is the core's, as JSON.
+    pub(crate) fn new(
+        component: EdgeComponent,
+        config: String,
+        target: Target,
+        options: &EdgeOptions,
+        max_message: usize,
+        limits: WasmLimits,
+    ) -> Result<Self> {
+        let environment = vec![
+            ("MCP_BRIDGE_HOST_CONFIG", config),
+            ("TARGET_URL", urls::bare(&target.url)),
+            ("MCP_BRIDGE_SECRET", options.secret.clone().unwrap_or_default()),
+            ("MCP_BRIDGE_FORWARD_AUTH", options.forwards_auth.to_string()),
+        ];
+        let egress = Arc::new(Egress::new(target, max_message, component.is_foreign)?);
+        Ok(Self { component, environment, egress, limits })
+    }
+
+    /// A component that cannot work with its settings answers any request with 500.
+    pub(crate) async fn try_settings(&self) -> Result<()> {
+        let request = Request::options("/").body(Empty::new().map_err(|never| match never {}).boxed_unsync())?;
+        let response = self.run(request, None).await.map_err(|_| anyhow!("the component answers no request"))?;
+        if response.status() != StatusCode::INTERNAL_SERVER_ERROR {
+            return Ok(());
+        }
+        let body = Limited::new(response.into_body(), 64 * 1024).collect().await.map_err(|error| anyhow!(error))?;
+        let reply: serde_json::Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
+        Err(config::usage(reply["error"]["message"].as_str().unwrap_or("the component refuses its settings")))
+    }
+
+    /// `authorization` is the client's, where that is to be passed on.
+    pub(crate) async fn run(
+        &self,
+        mut request: Request<WasiBody>,
+        authorization: Option<HeaderValue>,
+    ) -> Result<Response<EdgeBody>, (u16, &'static str)> {
+        // WASI needs a name, and the gate has judged the real one.
+        request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
+        let context = EdgeContext::new(&self.environment, self.egress.http_hooks(authorization), self.limits);
+        let (component, limits) = (self.component.linked.clone(), self.limits);
+        let ((outparam, reply), (client_guard, client_gone)) = (oneshot::channel(), oneshot::channel::<()>());
+        tokio::spawn(async move {
+            let mut store = Store::new(component.engine(), context);
+            store.limiter(|context| &mut context.limiter);
+            let cpu_timer = CpuTimer::set(&mut store, limits, || true);
+            let handle = async {
+                let request = store.data_mut().http().new_incoming_request(Scheme::Http, request)?;
+                let outparam = store.data_mut().http().new_response_outparam(outparam)?;
+                let instance = component.instantiate_async(&mut store).await?;
+                instance.wasi_http_incoming_handler().call_handle(&mut store, request, outparam).await
+            };
+            let outcome = tokio::select! {
+                outcome = cpu_timer.watch(handle) => outcome,
+                () = async { _ = client_gone.await; tokio::time::sleep(GRACE_AFTER_DISCONNECT).await } => Ok(()),
+            };
+            if let Err(error) = outcome {
+                error!("the core {}", store.data().limiter.explain(&error, "--max-memory", "--step-timeout"));
+            }
+        });
+        let response = reply.await.ok().and_then(Result::ok).ok_or(CORE_FAILED)?;
+        limits::check_status(response.status().as_u16()).map_err(|reason| {
+            warn!("refused an action of the core: {reason}");
+            CORE_FAILED
+        })?;
+        Ok(response.map(|body| GuardedBody(body, client_guard)))
+    }
+}

@@ -1,0 +1,9 @@
+//! Runs cores: the loop, restarts, and the limits that hold whatever a core does.
+
+mod busy_poll;
+pub(crate) mod driver;
+pub(crate) mod edge;
+pub(crate) mod limits;
+mod response_redaction;
+pub(crate) mod status;
+pub(crate) mod supervisor;

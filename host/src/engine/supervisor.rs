@@ -1,0 +1,98 @@
+//! Sets up one server's core, and starts a new instance of it after a trap.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use mcp_bridge_process::Stop;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{broadcast, watch};
+use tracing::error;
+
+use super::driver::Driver;
+use super::limits::ActionLimits;
+use super::status::Status;
+use crate::channel::{DriverInput, Inbox};
+use crate::config::grant_numbers::STATUS;
+use crate::config::plan::{FrontPlan, Plan};
+use crate::grants::Grants;
+use crate::telemetry::observers::Observers;
+use crate::wasm::machine::Event;
+use crate::wasm::{Core, CoreInstance, Loader, WasmLimits};
+
+const PAUSE_AFTER_TRAP: Duration = Duration::from_millis(250);
+
+/// What all the servers of one process share.
+#[derive(Clone)]
+pub(crate) struct SharedResources {
+    pub(crate) core: Core,
+    pub(crate) loader: Loader,
+    pub(crate) passed_signals: broadcast::Sender<Stop>,
+    /// Becomes true when the user asks the bridge to stop.
+    pub(crate) stopping: watch::Receiver<bool>,
+}
+
+pub(crate) struct Supervisor {
+    pub(crate) driver: Driver,
+    shared: SharedResources,
+    config: String,
+    limits: WasmLimits,
+}
+
+impl Supervisor {
+    /// Also makes the first instance, so that whatever cannot work shows before a client comes.
+    pub(crate) async fn set_up(
+        plan: &Plan,
+        shared: &SharedResources,
+        (inbox, inputs): (Inbox, UnboundedReceiver<DriverInput>),
+        status: Arc<Status>,
+    ) -> Result<(Self, CoreInstance)> {
+        let grants = Grants::load(plan, &shared.loader, &shared.passed_signals).await?;
+        let mut config = plan.config.clone();
+        if !matches!(plan.front, FrontPlan::Stdio(_)) {
+            config.insert("statusGrant".into(), STATUS.into());
+        }
+        let config = serde_json::to_string(&config)?;
+        let instance = shared.core.instantiate(&config, plan.limits)?;
+        tokio::spawn(announce_shutdown(shared.stopping.clone(), inbox.clone()));
+        let driver = Driver {
+            inbox,
+            inputs,
+            channels: HashMap::new(),
+            grants,
+            observers: Observers::start(&plan.observers, plan.back.title())?,
+            status,
+            status_channel: None,
+            action_limits: ActionLimits::new(plan, shared.core.is_foreign),
+        };
+        Ok((Self { driver, shared: shared.clone(), config, limits: plan.limits }, instance))
+    }
+
+    /// Drives one instance after another, until one exits. Returns its code.
+    pub(crate) async fn run_with_restarts(&mut self, instance: CoreInstance) -> Result<i32> {
+        let outcome = self.drive_instances(instance).await;
+        self.driver.close_inbox();
+        outcome
+    }
+
+    async fn drive_instances(&mut self, mut instance: CoreInstance) -> Result<i32> {
+        loop {
+            match self.driver.drive(instance).await {
+                Ok(code) => return Ok(code),
+                Err(trap) => error!("{trap:#}; open requests have failed, and sessions have ended"),
+            }
+            if *self.shared.stopping.borrow() {
+                return Ok(1);
+            }
+            tokio::time::sleep(PAUSE_AFTER_TRAP).await;
+            instance = self.shared.core.instantiate(&self.config, self.limits)?;
+        }
+    }
+}
+
+async fn announce_shutdown(mut stopping: watch::Receiver<bool>, inbox: Inbox) {
+    if stopping.wait_for(|is_stopping| *is_stopping).await.is_ok() {
+        inbox.send(DriverInput::Event(Event::Shutdown));
+    }
+}

@@ -1,0 +1,80 @@
+//! All that a core may open. It names a grant by its number, and can choose no command, origin or file.
+
+mod client_pool;
+mod files;
+mod http;
+mod pins;
+mod plugins;
+mod process;
+mod running;
+mod wasm_server;
+
+use anyhow::Result;
+pub(crate) use http::HttpGrant;
+use mcp_bridge_process::Stop;
+use plugins::Plugins;
+use process::ProcessGrant;
+use tokio::sync::broadcast;
+
+use crate::channel::ChannelHandle;
+use crate::config::files::FileGrants;
+use crate::config::grant_numbers::BACK_END;
+use crate::config::plan::{BackPlan, Plan};
+use crate::wasm::Loader;
+use crate::wasm::machine::{Fetch, Grant};
+
+/// Those of one server.
+pub(crate) struct Grants {
+    back_end: BackEnd,
+    plugins: Plugins,
+    files: FileGrants,
+}
+
+enum BackEnd {
+    Process(Box<ProcessGrant>),
+    Http(HttpGrant),
+    None,
+}
+
+impl Grants {
+    /// Call it inside the runtime. A transparent process gets the `signals`.
+    pub(crate) async fn load(plan: &Plan, loader: &Loader, signals: &broadcast::Sender<Stop>) -> Result<Self> {
+        let back_end = match &plan.back {
+            BackPlan::Process { launch, is_transparent } => {
+                let signals = is_transparent.then(|| signals.clone());
+                BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, plan.limits, loader)?))
+            }
+            BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?),
+            BackPlan::None { .. } | BackPlan::Set(_) => BackEnd::None,
+        };
+        let plugins = Plugins::load(&plan.plugins, loader).await?;
+        files::watch(&plan.files);
+        Ok(Self { back_end, plugins, files: plan.files.clone() })
+    }
+
+    pub(crate) fn open(&mut self, grant: Grant, handle: &mut ChannelHandle) -> Result<(), String> {
+        match (grant, &mut self.back_end) {
+            (BACK_END, BackEnd::Process(process)) => process.spawn(handle),
+            (BACK_END, _) => Err(format!("grant {grant} is no process")),
+            _ if self.plugins.has(grant) => {
+                self.plugins.open(grant, handle);
+                Ok(())
+            }
+            _ => files::open(&self.files, grant, handle),
+        }
+    }
+
+    pub(crate) fn fetch(&mut self, fetch: Fetch, handle: &mut ChannelHandle) -> Result<(), String> {
+        match &self.back_end {
+            BackEnd::Http(http) if fetch.grant == BACK_END => http.fetch(fetch, handle),
+            _ => Err(format!("grant {} is no URL", fetch.grant)),
+        }
+    }
+
+    /// Returns when nothing that was started is left. Every channel must have been closed.
+    pub(crate) async fn wait_for_processes(&mut self) {
+        if let BackEnd::Process(process) = &mut self.back_end {
+            process.wait_for_all().await;
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Accepts HTTP connections, within limits on their number and their slowness.
+
+mod edge;
+mod forward;
+mod routes;
+mod service;
+mod timeouts;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+pub(crate) use edge::EdgeHandler;
+pub(crate) use forward::Forwarder;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+pub(crate) use routes::{Route, Routes, mount};
+use service::{Handler, Service};
+use timeouts::TimedStream;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tracing::{debug, info, warn};
+
+use crate::access::TokenValidator;
+use crate::config::listener::ListenerOptions;
+use crate::net::listen;
+use crate::telemetry::log;
+
+/// Longer than the pools of clients and proxies keep a connection, so that they close it first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Bounds a request head, and each read of a body.
+const READ_BUFFER: usize = 256 * 1024;
+
+pub(crate) struct HttpFront {
+    /// Such as `http://127.0.0.1:8000`.
+    pub(crate) origin: String,
+    stop: watch::Sender<()>,
+}
+
+struct Acceptor<H> {
+    service: Arc<Service<H>>,
+    tls: Option<TlsAcceptor>,
+    permits: Arc<Semaphore>,
+    stop: watch::Receiver<()>,
+}
+
+impl HttpFront {
+    pub(crate) fn start(options: ListenerOptions, handler: impl Handler) -> Result<Self> {
+        let tls = options.tls.as_ref().map(|(chain, key)| listen::tls_acceptor(chain, key)).transpose()?;
+        let listeners = listen::bind(&options.addresses, options.port)?;
+        let bound = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let tokens = options.oauth.clone().map(|policy| TokenValidator::start(policy, scheme, &bound, &options.mounts));
+        let tokens = tokens.transpose()?;
+        info!("{}", options.describe_guard());
+        if let Some(path) = &options.port_file {
+            listen::write_port_file(path, bound[0].port())?;
+        }
+        let origin = format!("{scheme}://{}", bound[0]);
+        let permits = Arc::new(Semaphore::new(options.max_connections.min(Semaphore::MAX_PERMITS)));
+        let (stop, stopped) = watch::channel(());
+        let acceptor =
+            Acceptor { service: Arc::new(Service::new(options, tokens, handler)), tls, permits, stop: stopped };
+        listeners.into_iter().for_each(|listener| _ = tokio::spawn(acceptor.clone().accept(listener)));
+        Ok(Self { origin, stop })
+    }
+
+    /// Takes no more requests, and gives the last replies `time_limit` and a moment to leave.
+    pub(crate) async fn finish(self, time_limit: Duration) {
+        _ = self.stop.send(());
+        _ = timeout(time_limit + Duration::from_secs(1), self.stop.closed()).await;
+    }
+}
+
+impl<H> Clone for Acceptor<H> {
+    fn clone(&self) -> Self {
+        Self {
+            service: self.service.clone(),
+            tls: self.tls.clone(),
+            permits: self.permits.clone(),
+            stop: self.stop.clone(),
+        }
+    }
+}
+
+impl<H: Handler> Acceptor<H> {
+    async fn accept(mut self, listener: TcpListener) {
+        loop {
+            match tokio::select! { accepted = listener.accept() => accepted, _ = self.stop.changed() => return } {
+                Ok((stream, peer)) => _ = tokio::spawn(self.clone().handshake(stream, peer)),
+                Err(error) => {
+                    warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    async fn handshake(self, stream: TcpStream, peer: SocketAddr) {
+        _ = stream.set_nodelay(true);
+        let permit = self.permits.clone().try_acquire_owned();
+        // One that is over the limit gets a moment to ask, and is then told why not.
+        let time_limit = if permit.is_ok() { self.service.options.header_timeout } else { Duration::from_secs(1) };
+        match self.tls.clone() {
+            None => self.serve(stream, peer, time_limit, permit.is_ok()).await,
+            Some(tls) => match timeout(time_limit, tls.accept(stream)).await {
+                Ok(Ok(stream)) => self.serve(stream, peer, time_limit, permit.is_ok()).await,
+                Ok(Err(error)) => debug!("a TLS handshake with {} failed: {error}", peer.ip()),
+                Err(_) => log_drop(peer, "its TLS handshake took too long (--header-timeout)"),
+            },
+        }
+    }
+
+    async fn serve(
+        mut self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: SocketAddr,
+        time_limit: Duration,
+        has_permit: bool,
+    ) {
+        let (stream, phase) = TimedStream::new(stream, time_limit, self.service.options.stall_timeout);
+        let service = service_fn(|request| self.service.handle(request, peer.ip(), &phase, has_permit));
+        let mut connection = std::pin::pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(IDLE_TIMEOUT)
+                .max_buf_size(READ_BUFFER)
+                .keep_alive(has_permit)
+                .serve_connection(TokioIo::new(stream), service)
+        );
+        tokio::select! {
+            biased;
+            outcome = &mut connection => {
+                let is_too_large = outcome.is_err_and(|error| error.is_parse_too_large());
+                let reason = phase.broken_limit().or(is_too_large.then_some("the head of its request is over 256 KiB"));
+                reason.into_iter().for_each(|reason| log_drop(peer, reason));
+            }
+            _ = self.stop.changed() => {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+            }
+        }
+    }
+}
+
+fn log_drop(peer: SocketAddr, reason: &str) {
+    log::warn_throttled(reason, || format!("closed a connection from {}: {reason}", peer.ip()));
+}

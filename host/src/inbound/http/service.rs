@@ -1,0 +1,199 @@
+//! One HTTP request: through the gate, to a handler, and back.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::net::IpAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::{Body, Incoming};
+use hyper::header::{HOST, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Response, StatusCode};
+use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
+use tokio::time::timeout;
+use tracing::debug;
+
+use super::timeouts::PhaseHandle;
+use crate::access::TokenValidator;
+use crate::config::listener::ListenerOptions;
+use crate::engine::status::Health;
+use crate::net::loop_detection;
+use crate::telemetry::log;
+
+/// A body that was refused is read for this long, or its sender would see a reset and no reason.
+const LINGER: Duration = Duration::from_secs(5);
+/// How often a health check looks again at a server that is just starting.
+const HEALTH_POLL: Duration = Duration::from_millis(10);
+
+/// A status, and our own text with nothing in it that JSON would have to escape.
+pub(crate) type Refusal = (u16, &'static str);
+
+/// What stands behind the gate.
+pub(crate) trait Handler: Send + Sync + 'static {
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+
+    /// How it is, if `path` is one of `health_paths`, or a server's own form of one.
+    fn health(&self, path: &str, health_paths: &[String]) -> Option<Health>;
+
+    /// `head` still has the caller's credentials.
+    fn handle(
+        &self,
+        head: Parts,
+        body: Incoming,
+        caller: u64,
+    ) -> impl Future<Output = Result<Response<Self::Body>, Refusal>> + Send;
+}
+
+pub(super) struct Service<H> {
+    pub(super) options: ListenerOptions,
+    gate: Mutex<Gate>,
+    tokens: Option<TokenValidator>,
+    handler: H,
+    started: Instant,
+}
+
+impl<H: Handler> Service<H> {
+    pub(super) fn new(options: ListenerOptions, tokens: Option<TokenValidator>, handler: H) -> Self {
+        Self { gate: Mutex::new(Gate::new(options.rules.clone())), options, tokens, handler, started: Instant::now() }
+    }
+
+    pub(super) async fn handle(
+        &self,
+        request: hyper::Request<Incoming>,
+        peer: IpAddr,
+        phase: &PhaseHandle,
+        has_permit: bool,
+    ) -> Result<Response<Either<Full<Bytes>, H::Body>>, Infallible> {
+        phase.set_handling(true);
+        let (head, body) = request.into_parts();
+        // The query may hold a session's id.
+        let (method, uri, began) =
+            (head.method.clone(), head.uri.clone(), tracing::enabled!(tracing::Level::DEBUG).then(Instant::now));
+        let request = || format!("{method:.20} {:.200} from {peer}", uri.path());
+        let outcome = match self.authorize(&head, peer, has_permit).await.unwrap_or_else(Verdict::Answer) {
+            Verdict::Answer(answer) => {
+                linger(body);
+                Err(answer)
+            }
+            Verdict::Admit { caller, mut headers } => match self.handler.handle(head, body, caller).await {
+                Ok(response) => Ok(with_headers(response.map(Either::Right), headers)),
+                Err((status, reason)) => {
+                    headers.extend((status == 503).then(|| ("retry-after", "1".into())));
+                    Err(Answer::refusal(status, reason, headers))
+                }
+            },
+        };
+        let response = outcome.unwrap_or_else(|answer| {
+            if let Some(cause) = &answer.cause {
+                log::warn_throttled(cause.reason, || format!("refused {} with {}: {cause}", request(), answer.status));
+            }
+            respond(answer)
+        });
+        if let Some(began) = began {
+            debug!("HTTP {}: {} in {} ms", request(), response.status().as_u16(), began.elapsed().as_millis());
+        }
+        phase.set_handling(false);
+        Ok(response)
+    }
+
+    async fn authorize(&self, head: &Parts, peer: IpAddr, has_permit: bool) -> Result<Verdict, Answer> {
+        let (request, path) = (describe(head, peer), head.uri.path().trim_end_matches('/'));
+        let readable = |mut answer: Answer| {
+            answer.headers.extend(self.gate().cors_headers(&request));
+            Err(answer)
+        };
+        if !has_permit {
+            let headers = vec![("retry-after", "1".into())];
+            let refusal = Answer::refusal(503, "too many connections (--max-connections)", headers);
+            return readable(refusal.with_detail(format!("expected at most {}", self.options.max_connections)));
+        }
+        if matches!(head.method, Method::GET | Method::HEAD)
+            && let Some(health) = self.health(path).await
+        {
+            return readable(Answer::health(health == Health::Good));
+        }
+        if loop_detection::is_own(&head.headers) {
+            return Err(Answer::refusal(508, "this server's URL leads back to this very bridge", Vec::new()));
+        }
+        // A proxy before us may have judged the other one.
+        if head.headers.get_all(HOST).iter().nth(1).is_some() {
+            return Err(Answer::refusal(400, "the request has more than one Host", Vec::new()));
+        }
+        let Some(tokens) = &self.tokens else { return Ok(self.gate().judge(&request, self.now())) };
+
+        let mut headers = self.gate().screen(&request)?;
+        if let Some(body) = tokens.metadata(&request, path) {
+            headers.push(("content-type", "application/json".into()));
+            return Err(Answer { status: 200, headers, body, cause: None });
+        }
+        let key_holder = self.gate().key_holder(&request);
+        let caller = match key_holder {
+            Some(caller) => caller,
+            None => {
+                let outcome = tokens.identify(&request, path, &headers).await;
+                outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?
+            }
+        };
+        Ok(self.gate().admit(&request, caller, headers, self.now()))
+    }
+
+    /// Scripts ask as soon as the port is open, and most servers answer a moment later.
+    async fn health(&self, path: &str) -> Option<Health> {
+        loop {
+            match self.handler.health(path, &self.options.health_paths)? {
+                Health::Pending => tokio::time::sleep(HEALTH_POLL).await,
+                health => return Some(health),
+            }
+        }
+    }
+
+    fn gate(&self) -> MutexGuard<'_, Gate> {
+        self.gate.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn now(&self) -> f64 {
+        self.started.elapsed().as_secs_f64()
+    }
+}
+
+/// Disposes of a request's body, which may not have been read to its end.
+pub(crate) fn linger(mut body: Incoming) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+}
+
+fn describe(head: &Parts, peer: IpAddr) -> gate::Request<'_> {
+    // A value that is not text matches nothing, where a missing one might pass.
+    let field =
+        |name| head.headers.get(name).map(|value: &HeaderValue| str::from_utf8(value.as_bytes()).unwrap_or("?"));
+    let request = gate::Request::new(head.method.as_str(), field);
+    gate::Request {
+        host: head.uri.authority().map(|authority| authority.as_str()).or(request.host),
+        // One IPv6 network has more addresses than a limit on each could stop.
+        peer: match peer.to_canonical() {
+            _ if peer.to_canonical().is_loopback() => u128::MAX,
+            IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+            IpAddr::V6(address) => address.to_bits() | u128::from(u64::MAX),
+        },
+        ..request
+    }
+}
+
+fn respond<B>(answer: Answer) -> Response<Either<Full<Bytes>, B>> {
+    let mut response = Response::new(Either::Left(answer.body.into()));
+    *response.status_mut() = StatusCode::from_u16(answer.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    with_headers(response, answer.headers)
+}
+
+fn with_headers<B>(mut response: Response<B>, headers: gate::Headers) -> Response<B> {
+    for (name, value) in headers {
+        if let Ok(value) = value.try_into() {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}

@@ -1,0 +1,41 @@
+//! What all of our HTTP clients have in common.
+
+use std::error::Error;
+
+use reqwest::{Client, ClientBuilder, redirect};
+
+use super::{loop_detection, proxy, tls};
+
+/// It follows no redirect.
+pub(crate) fn builder(is_for_loopback: bool) -> ClientBuilder {
+    tls::provider();
+    let builder = Client::builder()
+        .user_agent(concat!("mcp-bridge/", env!("CARGO_PKG_VERSION")))
+        .default_headers(loop_detection::mark())
+        .redirect(redirect::Policy::none())
+        .tls_certs_merge(tls::extra_roots().iter().cloned())
+        .no_proxy();
+    // A proxy's loopback is not ours, and what is sent there may be a token in the clear.
+    match proxy::from_environment().filter(|_| !is_for_loopback) {
+        Some(proxy) => builder.proxy(proxy),
+        None => builder,
+    }
+}
+
+/// Whether even a plain HTTP request may need TLS.
+pub(crate) fn has_tls_proxy() -> bool {
+    proxy::for_scheme("http").is_some_and(|proxy| proxy.starts_with("https:"))
+}
+
+/// From the error itself to its root.
+pub(crate) fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some(error as &(dyn Error + 'static)), |cause| inner_cause(*cause))
+}
+
+/// An I/O error's `source` skips the error that it wraps.
+fn inner_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    }
+}

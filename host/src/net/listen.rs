@@ -1,0 +1,70 @@
+//! Listening sockets, and their certificates.
+
+use std::io::{ErrorKind, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_rustls::TlsAcceptor;
+
+use super::tls;
+
+pub(crate) fn resolve(host: &str) -> Result<Vec<IpAddr>> {
+    if host.eq_ignore_ascii_case("localhost") {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    let mut addresses = (host.trim_matches(['[', ']']), 0)
+        .to_socket_addrs()
+        .with_context(|| format!("cannot resolve --host {host}"))?;
+    Ok(vec![addresses.next().with_context(|| format!("--host {host} has no address"))?.ip()])
+}
+
+/// The same port on every address.
+pub(crate) fn bind(addresses: &[IpAddr], port: u16) -> Result<Vec<TcpListener>> {
+    let context = |address| move || format!("cannot listen on {address}");
+    let first = SocketAddr::new(addresses[0], port);
+    let mut listeners = vec![listen(first).with_context(context(first))?];
+    for address in &addresses[1..] {
+        let address = SocketAddr::new(*address, listeners[0].local_addr()?.port());
+        match listen(address) {
+            Ok(listener) => listeners.push(listener),
+            // Somebody else would get the clients that pick this address for `localhost`.
+            Err(error) if error.kind() == ErrorKind::AddrInUse && port == 0 => return bind(addresses, 0),
+            Err(error) if error.kind() == ErrorKind::AddrInUse => return Err(error).with_context(context(address)),
+            Err(_) => {}
+        }
+    }
+    Ok(listeners)
+}
+
+pub(crate) fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
+    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+    let certificates = certificates.with_context(|| format!("cannot read certificates from {}", chain.display()))?;
+    let private_key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read a private key from {}", key.display()))?;
+    let builder = rustls::ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
+    let config = builder.with_no_client_auth().with_single_cert(certificates, private_key);
+    Ok(Arc::new(config.with_context(|| format!("cannot use {} with {}", chain.display(), key.display()))?).into())
+}
+
+/// Atomically, since scripts poll for it.
+pub(crate) fn write_port_file(path: &Path, port: u16) -> Result<()> {
+    let write = || {
+        let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+        writeln!(std::fs::File::create_new(&draft)?, "{port}")?;
+        std::fs::rename(draft, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let us take over a port that is in use.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}

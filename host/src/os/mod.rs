@@ -1,0 +1,8 @@
+//! Small wrappers around the operating system.
+
+pub(crate) mod blocking;
+pub(crate) mod clock;
+#[cfg(unix)]
+pub(crate) mod pipe;
+pub(crate) mod private;
+pub(crate) mod runtime;
