@@ -1,6 +1,7 @@
 //! What the host and the core must agree on.
 
 pub mod code;
+pub mod config;
 pub mod defaults;
 mod glob;
 pub mod redaction;

@@ -4,15 +4,22 @@
 
 use std::cell::RefCell;
 
-use exports::mcp_bridge::core::edge;
 use exports::mcp_bridge::core::machine::{self, Event, Outcome};
+use exports::mcp_bridge::core::{edge, guards};
+use mcp_bridge_common::config::Guard;
 
-wit_bindgen::generate!({ path: "../wit", world: "bridge" });
+wit_bindgen::generate!({ path: "../wit", world: "guarded-bridge" });
 
 struct Component;
 
 impl machine::Guest for Component {
     type Bridge = RefCell<crate::Bridge>;
+}
+
+impl guards::Guest for Component {
+    fn enforced() -> Vec<String> {
+        Guard::ALL.map(|guard| guard.name().to_owned()).into()
+    }
 }
 
 impl edge::Guest for Component {
