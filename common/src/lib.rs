@@ -1,12 +1,16 @@
 //! What the host and the core must agree on.
 
+mod backoff;
 pub mod code;
 pub mod config;
 pub mod defaults;
 mod glob;
 pub mod redaction;
+pub mod redirect;
 mod throttle;
 pub mod units;
+pub mod url;
 
+pub use backoff::Backoff;
 pub use glob::check_tool_glob;
 pub use throttle::Throttle;

@@ -8,6 +8,19 @@ pub const SHORTEST_SECRET: usize = 6;
 pub const MASK: &str = "***";
 /// Ends a peer's text where we have cut it short, perhaps in the middle of a secret.
 pub const ELLIPSIS: &str = "…";
+/// The value of any other may be a credential.
+const HARMLESS_HEADERS: [&str; 5] = ["accept", "accept-language", "content-type", "mcp-protocol-version", "user-agent"];
+
+/// The secrets in the headers and the query that the user gave for a server. Names are in lower case.
+pub fn credentials<'a>(
+    headers: impl IntoIterator<Item = (&'a str, &'a str)>,
+    query: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    let values = headers.into_iter().filter(|(name, _)| !HARMLESS_HEADERS.contains(name));
+    // The token in "Bearer TOKEN" may be repeated without its scheme.
+    let tokens = values.filter_map(|(_, value)| value.rsplit(' ').next());
+    tokens.chain(crate::url::pairs(query).filter_map(|pair| pair.splitn(2, '=').last()))
+}
 
 pub fn redact<'a, 's>(text: &'a str, secrets: impl IntoIterator<Item = &'s str>) -> Cow<'a, str> {
     let places = find(text.as_bytes(), secrets);

@@ -8,7 +8,7 @@ use mcp_bridge_common::code;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-pub use origin::normalize_origin;
+pub use mcp_bridge_common::url::normalize_origin;
 use rate::Buckets;
 
 /// In which our host names the caller to a component that it serves through `wasi:http`. It comes twice: with the

@@ -2,18 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::{Headers, Request, Rules};
+use mcp_bridge_common::url::normalize_origin;
 
-/// An origin as a browser would send it; none if `text` is not one.
-pub fn normalize_origin(text: &str) -> Option<String> {
-    let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
-    let (scheme, authority) = text.split_once("://")?;
-    let default_port = if scheme == "https" { ":443" } else { ":80" };
-    let host = authority.strip_suffix(default_port).unwrap_or(authority);
-    let is_foreign = |letter: char| letter.is_whitespace() || letter.is_control() || "/?#@*".contains(letter);
-    let is_bare = !host.is_empty() && !host.ends_with(default_port) && !host.contains(is_foreign);
-    is_bare.then(|| format!("{scheme}://{host}"))
-}
+use crate::{Headers, Request, Rules};
 
 pub(crate) fn is_allowed_host(rules: &Rules, host: Option<&str>) -> bool {
     rules.hosts.as_ref().is_none_or(|_| host.is_some_and(|host| is_own(rules, host)))

@@ -158,6 +158,17 @@ for (const status of [301, 302, 307, 308]) {
   });
 }
 
+test("after a 303 the outcome is fetched with a GET that has no body, and the call is not sent again", async (t) => {
+  const { remote, client } = await connected(t, ["--auth", "Bearer secret"], { script: (x) => x.request.url === "/outcome" });
+  client.send(callTool(1, "work"));
+  const call = await remote.next("work");
+  call.reply(303, { location: "/outcome" });
+  const { request, headers } = (await remote.take((x) => x.request.url === "/outcome")).json(textResult(call.message, "done"));
+  assert.equal(textOf(await client.answer(1)), "done");
+  assert.deepEqual([request.method, headers["content-type"], headers.authorization], ["GET", undefined, "Bearer secret"]);
+  assert.equal(remote.received("work").length, 1);
+});
+
 test("a redirect to another origin is refused", async (t) => {
   const other = await Remote.start(t);
   const { client } = await connectScripted(t, ["--auth", "Bearer secret"], { script: (x) => x.reply(307, { location: other.url }) });

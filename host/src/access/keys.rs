@@ -170,13 +170,10 @@ impl Fetcher {
     }
 
     async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T> {
-        let mut response = self.client.get(url.clone()).header("accept", "application/json").send().await?;
+        let response = self.client.get(url.clone()).header("accept", "application/json").send().await?;
         ensure!(response.status().is_success(), "{url} answers {}", response.status());
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend_from_slice(&chunk);
-            ensure!(body.len() <= MAX_DOCUMENT, "{url} is larger than {MAX_DOCUMENT} bytes");
-        }
+        let body = client::read_body(response, MAX_DOCUMENT).await?;
+        let body = body.with_context(|| format!("{url} is larger than {MAX_DOCUMENT} bytes"))?;
         serde_json::from_slice(&body).with_context(|| format!("{url} is not what was expected"))
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use mcp_bridge_process::{Signals, Stop};
 use serde_json::json;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{demo, edge, server_set};
@@ -44,18 +45,18 @@ pub(crate) async fn run(plan: Plan, core: Option<&Path>, loader: Loader) -> Resu
             );
         }
     }
-    let (passed_signals, stopping) = (broadcast::Sender::new(4), watch::Sender::new(false));
+    let (passed_signals, stopping) = (broadcast::Sender::new(4), CancellationToken::new());
     let time_limit = (!plan.back.is_transparent()).then_some(plan.drain_timeout + SHUTDOWN_MARGIN);
     // A task, since the runtime wakes its own tasks more cheaply than the future that it blocks on.
     let work = if plan.edge.is_some() {
         let program = EdgeComponent::load(&loader, core)?;
         warn_of_unenforced_guards(&plan, program.is_foreign);
-        tokio::spawn(edge::serve(program, plan, stopping.subscribe()))
+        tokio::spawn(edge::serve(program, plan, stopping.clone()))
     } else {
         let core = Core::load(&loader, core)?;
         warn_of_unenforced_guards(&plan, core.is_foreign);
         let shared =
-            SharedResources { core, loader, passed_signals: passed_signals.clone(), stopping: stopping.subscribe() };
+            SharedResources { core, loader, passed_signals: passed_signals.clone(), stopping: stopping.clone() };
         tokio::spawn(serve(plan, shared))
     };
     tokio::select! {
@@ -108,7 +109,7 @@ async fn serve(plan: Plan, shared: SharedResources) -> Result<i32> {
 async fn watch_signals(
     mut signals: Signals,
     passed: &broadcast::Sender<Stop>,
-    stopping: &watch::Sender<bool>,
+    stopping: &CancellationToken,
     time_limit: Option<Duration>,
     catches_others: bool,
 ) -> i32 {
@@ -129,7 +130,7 @@ async fn watch_signals(
             }
         }
     };
-    stopping.send_replace(true);
+    stopping.cancel();
     _ = tokio::time::timeout(time_limit, signals.next()).await;
     warn!("stopping without waiting any longer");
     1

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::plan::{BackPlan, FrontPlan, Plan};
 use crate::engine::edge::{EdgeComponent, Replica};
@@ -12,7 +12,7 @@ use crate::telemetry::log;
 
 const FIRST_REPLY: Duration = Duration::from_secs(30);
 
-pub(super) async fn serve(component: EdgeComponent, plan: Plan, mut stopping: watch::Receiver<bool>) -> Result<i32> {
+pub(super) async fn serve(component: EdgeComponent, plan: Plan, stopping: CancellationToken) -> Result<i32> {
     let (FrontPlan::Http { options, path, .. }, BackPlan::Remote(target), Some(edge)) =
         (plan.front, plan.back, plan.edge)
     else {
@@ -24,7 +24,7 @@ pub(super) async fn serve(component: EdgeComponent, plan: Plan, mut stopping: wa
     let handler = EdgeHandler { replica, rules: options.rules.clone() };
     let front = HttpFront::start(*options, handler)?;
     log::announce(&format!("listening on {}{path}", front.origin));
-    _ = stopping.wait_for(|is_stopping| *is_stopping).await;
+    stopping.cancelled().await;
     front.finish(plan.drain_timeout).await;
     Ok(0)
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hyper::header::{self, HeaderMap};
+use mcp_bridge_common::redaction;
+use mcp_bridge_common::url::{OwnOrigin, merge_queries, own_origin};
 use reqwest::{ClientBuilder, Url};
 
 use super::oauth::OAuthOptions;
@@ -13,9 +15,6 @@ use crate::net::{client, tls, urls};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A quiet connection is probed this often, and given up after as long again without a reply.
 const PROBE_INTERVAL: Duration = Duration::from_secs(15);
-
-/// The value of any other may be a credential.
-const HARMLESS_HEADERS: [&str; 5] = ["accept", "accept-language", "content-type", "mcp-protocol-version", "user-agent"];
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -54,23 +53,10 @@ impl Target {
     }
 
     pub(crate) fn secrets(&self) -> Vec<String> {
-        // The token in "Bearer TOKEN" may be repeated without its scheme.
-        let values = self.headers.iter().filter(|(name, _)| !HARMLESS_HEADERS.contains(&name.as_str()));
-        let values = values.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
-        let in_query = self
-            .url
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .filter_map(|pair| pair.splitn(2, '=').last());
+        let headers = self.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let as_given = redaction::credentials(headers, self.url.query().unwrap_or_default());
         let decoded = self.url.query_pairs().map(|(_, value)| value.into_owned());
-        values
-            .chain(in_query)
-            .chain([self.url.username()])
-            .chain(self.url.password())
-            .map(str::to_owned)
-            .chain(decoded)
-            .collect()
+        as_given.chain([self.url.username()]).chain(self.url.password()).map(str::to_owned).chain(decoded).collect()
     }
 
     /// A client that can reach `url`. It follows no redirect, and adds no credential.
@@ -91,37 +77,30 @@ impl Target {
             // Node and uvicorn close an idle connection after 5 s, and a call that crosses with
             // the closing cannot be repeated. Servers with TLS wait longer, and cost more to dial.
             .pool_idle_timeout(Duration::from_secs(if is_secure { 30 } else { 4 }));
+        // It may be redirected to https.
+        let may_upgrade = url.port().is_none();
         // Reading the system's roots would double the start-up time.
-        let needs_roots = is_secure || may_upgrade(url) || client::has_tls_proxy();
+        let needs_roots = is_secure || may_upgrade || client::has_tls_proxy();
         Ok(if needs_roots { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) })
     }
 
     /// `reference` resolved against `base`, with our credentials, if it lies in our origin.
     pub(crate) fn resolve(&self, base: &Url, reference: &str, what: &str) -> Result<Url, String> {
-        let mut url = base.join(reference).map_err(|error| format!("{what} is no URL: {error}"))?;
-        let is_same_host = url.host() == self.url.host();
-        // Behind a proxy that ends TLS, a server takes its own scheme for http.
-        if is_same_host && (self.url.scheme(), url.scheme()) == ("https", "http") {
-            _ = url.set_scheme("https");
-            _ = url.set_port(self.url.port());
-        }
-        let is_upgrade = is_same_host && may_upgrade(&self.url) && url.scheme() == "https" && url.port().is_none();
-        if url.origin() != self.url.origin() && !is_upgrade {
-            let origin = url.origin().ascii_serialization();
-            return Err(format!("{what} leads to another origin, {origin}; if you trust it, connect to it directly"));
-        }
-        for (name, value) in self.url.query_pairs() {
-            if url.query_pairs().all(|(present, _)| present != name) {
-                url.query_pairs_mut().append_pair(&name, &value);
+        let named = base.join(reference).map_err(|error| format!("{what} is no URL: {error}"))?;
+        let named_origin = named.origin().ascii_serialization();
+        // From our own URL, so that no reference can change its host or its user.
+        let mut url = self.url.clone();
+        match own_origin(&self.url.origin().ascii_serialization(), &named_origin) {
+            Some(OwnOrigin::AsGiven) => {}
+            Some(OwnOrigin::Upgraded) => _ = url.set_scheme("https"),
+            None => {
+                let advice = "if you trust it, connect to it directly";
+                return Err(format!("{what} leads to another origin, {named_origin}; {advice}"));
             }
         }
-        _ = url.set_username(self.url.username());
-        _ = url.set_password(self.url.password());
+        let query = merge_queries(self.url.query().unwrap_or_default(), named.query().unwrap_or_default());
+        url.set_path(named.path());
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         Ok(url)
     }
-}
-
-/// Whether the same host's https port counts as the same server.
-fn may_upgrade(url: &Url) -> bool {
-    url.scheme() == "http" && url.port().is_none()
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use mcp_bridge_process::Stop;
+use tokio::sync::broadcast;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
 use tracing::error;
 
 use super::driver::Driver;
@@ -29,8 +30,8 @@ pub(crate) struct SharedResources {
     pub(crate) core: Core,
     pub(crate) loader: Loader,
     pub(crate) passed_signals: broadcast::Sender<Stop>,
-    /// Becomes true when the user asks the bridge to stop.
-    pub(crate) stopping: watch::Receiver<bool>,
+    /// Cancelled when the user asks the bridge to stop.
+    pub(crate) stopping: CancellationToken,
 }
 
 pub(crate) struct Supervisor {
@@ -82,7 +83,7 @@ impl Supervisor {
                 Ok(code) => return Ok(code),
                 Err(trap) => error!("{trap:#}; open requests have failed, and sessions have ended"),
             }
-            if *self.shared.stopping.borrow() {
+            if self.shared.stopping.is_cancelled() {
                 return Ok(1);
             }
             tokio::time::sleep(PAUSE_AFTER_TRAP).await;
@@ -91,8 +92,7 @@ impl Supervisor {
     }
 }
 
-async fn announce_shutdown(mut stopping: watch::Receiver<bool>, inbox: Inbox) {
-    if stopping.wait_for(|is_stopping| *is_stopping).await.is_ok() {
-        inbox.send(DriverInput::Event(Event::Shutdown));
-    }
+async fn announce_shutdown(stopping: CancellationToken, inbox: Inbox) {
+    stopping.cancelled().await;
+    inbox.send(DriverInput::Event(Event::Shutdown));
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap};
+use mcp_bridge_common::redirect::{BODY_HEADERS, MAX_REDIRECTS, Redirect};
 use reqwest::{Body, Client, Method, Request, StatusCode};
 
 use super::client_pool::ClientPool;
@@ -19,7 +20,6 @@ use crate::os::clock::now_ms;
 use crate::telemetry::redaction;
 use crate::wasm::machine::{Event, FailureKind, Fetch, Response};
 
-const MAX_REDIRECTS: usize = 10;
 /// Enough for another copy's token, a refresh, a login and a wider scope.
 const MAX_RENEWALS: usize = 4;
 /// These may repeat a credential.
@@ -116,7 +116,7 @@ impl TargetClient {
             let request = request.map_err(|error| self.explain(error, may_have_run))?;
             let mut response = self.send(&client, to_core, request, may_have_run).await?;
             let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
-            let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+            let Some((redirect, location)) = Redirect::of(response.status().as_u16()).zip(location) else {
                 HIDDEN_HEADERS.iter().for_each(|name| _ = response.headers_mut().remove(*name));
                 if !target.keeps_cookies {
                     response.headers_mut().remove(header::SET_COOKIE);
@@ -124,8 +124,8 @@ impl TargetClient {
                 response.extensions_mut().insert(client);
                 return Ok(response);
             };
-            // 303 says that the request has run, and where its outcome is.
-            if response.status() == StatusCode::SEE_OTHER {
+            if redirect == Redirect::SeeOther {
+                BODY_HEADERS.iter().for_each(|name| _ = headers.remove(*name));
                 (method, repeatable, may_have_run) = (Method::GET, Some(Bytes::new()), true);
             }
             url = target

@@ -2,7 +2,9 @@
 
 use std::error::Error;
 
-use reqwest::{Client, ClientBuilder, redirect};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Body, Client, ClientBuilder, Response, redirect};
 
 use super::{loop_detection, proxy, tls};
 
@@ -37,5 +39,13 @@ fn inner_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 
     match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
         Some(wrapped) => Some(wrapped),
         None => error.source(),
+    }
+}
+
+/// None if it is larger than `limit`.
+pub(crate) async fn read_body(response: Response, limit: usize) -> reqwest::Result<Option<Bytes>> {
+    match Limited::new(Body::from(response), limit).collect().await {
+        Ok(body) => Ok(Some(body.to_bytes())),
+        Err(error) => error.downcast().map_or(Ok(None), |error| Err(*error)),
     }
 }

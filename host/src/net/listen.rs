@@ -4,14 +4,18 @@ use std::io::{ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use mcp_bridge_common::Backoff;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use super::tls;
+
+const ACCEPT_BACKOFF: Backoff = Backoff::up_to(Duration::from_millis(400));
 
 pub(crate) fn resolve(host: &str) -> Result<Vec<IpAddr>> {
     if host.eq_ignore_ascii_case("localhost") {
@@ -39,6 +43,19 @@ pub(crate) fn bind(addresses: &[IpAddr], port: u16) -> Result<Vec<TcpListener>> 
         }
     }
     Ok(listeners)
+}
+
+/// Waits out failures, which most often mean that we are out of descriptors. Cancel-safe.
+pub(crate) async fn accept(listener: &TcpListener, on_error: impl Fn(std::io::Error)) -> (TcpStream, SocketAddr) {
+    let mut retries = 0;
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) => on_error(error),
+        }
+        tokio::time::sleep(ACCEPT_BACKOFF.delay(retries, getrandom::u32().unwrap_or_default())).await;
+        retries = retries.saturating_add(1);
+    }
 }
 
 pub(crate) fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {

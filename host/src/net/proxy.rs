@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use reqwest::{Proxy, Url};
 
 use super::urls;
@@ -57,13 +58,8 @@ fn has_name(pattern: &str, name: &str) -> bool {
 /// `ADDRESS`, `ADDRESS/BITS` or `FIRST-LAST`.
 fn has_address(pattern: &str, address: IpAddr) -> Option<bool> {
     let parse = |text: &str| text.parse::<IpAddr>().ok().filter(|other| other.is_ipv4() == address.is_ipv4());
-    if let Some((network, bits)) = pattern.split_once('/') {
-        let shared = match (parse(network)?, address) {
-            (IpAddr::V4(network), IpAddr::V4(address)) => (network.to_bits() ^ address.to_bits()).leading_zeros(),
-            (IpAddr::V6(network), IpAddr::V6(address)) => (network.to_bits() ^ address.to_bits()).leading_zeros(),
-            _ => return None,
-        };
-        return Some(shared >= bits.parse().ok()?);
+    if pattern.contains('/') {
+        return Some(pattern.parse::<IpNet>().ok()?.contains(&address));
     }
     let (first, last) = pattern.split_once('-').unwrap_or((pattern, pattern));
     Some((parse(first)?..=parse(last)?).contains(&address))

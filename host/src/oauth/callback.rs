@@ -15,7 +15,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use oauth2::url::form_urlencoded;
 use reqwest::Url;
-use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -55,8 +55,7 @@ impl CallbackListener {
 
     /// Anybody on this machine, and any web page, can call. Only a request that knows `state` ends the wait.
     pub(super) async fn wait_for(&mut self, state: &str) -> Result<CallbackRequest> {
-        // Digests, so that the time of the comparison tells nothing.
-        let is_state = |given: &String| Sha256::digest(given) == Sha256::digest(state);
+        let is_state = |given: &String| bool::from(given.as_bytes().ct_eq(state.as_bytes()));
         loop {
             let accepted = select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept())));
             tokio::select! {

@@ -3,8 +3,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use mcp_bridge_common::redirect::Redirect;
 use oauth2::url::form_urlencoded;
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
@@ -12,6 +14,7 @@ use tracing::debug;
 
 use super::address_scope::{self, AddressScope};
 use crate::config::target::Target;
+use crate::net::client::read_body;
 use crate::net::urls::{bare, is_secure};
 
 pub(super) const HTTP_ADVICE: &str = "; on a network that you trust, add --allow-http";
@@ -31,7 +34,7 @@ pub(super) struct OAuthHttp<'a> {
 
 pub(super) struct HttpReply {
     pub(super) status: StatusCode,
-    pub(super) body: Vec<u8>,
+    body: Bytes,
     headers: HeaderMap,
     url: Url,
 }
@@ -69,7 +72,7 @@ impl OAuthHttp<'_> {
             let reply = self.send(&url, HeaderMap::from_iter([(ACCEPT, JSON)]), None).await?;
             match reply.location() {
                 // Some sites send every unknown path to a page elsewhere.
-                Some(next) if reply.status.is_redirection() && self.allows(&next) => url = next.into(),
+                Some(next) if Redirect::of(reply.status.as_u16()).is_some() && self.allows(&next) => url = next.into(),
                 _ if reply.is_busy() => return Err(reply.transient_error()),
                 _ => return Ok(reply.json().filter(|json| reply.status.is_success() && json.is_object())),
             }
@@ -139,16 +142,12 @@ impl OAuthHttp<'_> {
             let reason = format!("{}: {}", bare(&url), anyhow!(error.without_url()).root_cause());
             anyhow!(TransientError(TransientKind::Unreachable, reason))
         };
-        let mut response = request.headers(headers).send().await.map_err(unreachable)?;
+        let response = request.headers(headers).send().await.map_err(unreachable)?;
         debug!("HTTP request for OAuth to {}: {}", bare(&url), response.status().as_u16());
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            body.extend(chunk);
-            if body.len() > MAX_BODY {
-                bail!("the reply from {} is larger than {MAX_BODY} bytes", bare(&url));
-            }
-        }
-        Ok(HttpReply { status: response.status(), headers: response.headers().clone(), body, url })
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = read_body(response, MAX_BODY).await.map_err(unreachable)?;
+        let body = body.with_context(|| format!("the reply from {} is larger than {MAX_BODY} bytes", bare(&url)))?;
+        Ok(HttpReply { status, headers, body, url })
     }
 }
 

@@ -16,7 +16,8 @@ use anyhow::Result;
 use probe::Probe;
 use report::Report;
 use table::{RowState, ServerRow, Table};
-use tokio::sync::{Semaphore, broadcast, watch};
+use tokio::sync::{Semaphore, broadcast};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::plan::{BackPlan, Plan};
 use crate::engine::supervisor::SharedResources;
@@ -90,7 +91,7 @@ fn print(findings: &str, has_failed: bool) -> Result<i32> {
 fn load_shared() -> Result<SharedResources> {
     let loader = Loader::new(&[])?;
     let (core, passed_signals) = (Core::load(&loader, None)?, broadcast::Sender::new(1));
-    Ok(SharedResources { core, loader, passed_signals, stopping: watch::channel(false).1 })
+    Ok(SharedResources { core, loader, passed_signals, stopping: CancellationToken::new() })
 }
 
 async fn check_all(servers: Vec<(String, ListedPlan)>, timeout: Duration) -> Result<Table> {

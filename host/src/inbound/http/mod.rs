@@ -91,13 +91,9 @@ impl<H> Clone for Acceptor<H> {
 impl<H: Handler> Acceptor<H> {
     async fn accept(mut self, listener: TcpListener) {
         loop {
-            match tokio::select! { accepted = listener.accept() => accepted, _ = self.stop.changed() => return } {
-                Ok((stream, peer)) => _ = tokio::spawn(self.clone().handshake(stream, peer)),
-                Err(error) => {
-                    warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
+            let accepted = listen::accept(&listener, |error| warn!("cannot accept a connection: {error}"));
+            let (stream, peer) = tokio::select! { accepted = accepted => accepted, _ = self.stop.changed() => return };
+            tokio::spawn(self.clone().handshake(stream, peer));
         }
     }
 

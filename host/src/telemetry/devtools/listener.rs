@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -16,6 +16,7 @@ use tracing::debug;
 
 use super::history::History;
 use super::viewer::Viewer;
+use crate::net::listen;
 
 /// No web page can have this origin.
 const FRONT_END: &str = "devtools://devtools";
@@ -56,12 +57,7 @@ impl ViewerListener {
         let (mut viewers, mut own_stop) = (JoinSet::new(), stopped.clone());
         loop {
             tokio::select! {
-                accepted = self.listener.accept(), if viewers.len() < MAX_CONNECTIONS => {
-                    let Ok((stream, _)) = accepted else {
-                        // Out of descriptors, most likely.
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                        continue;
-                    };
+                (stream, _) = listen::accept(&self.listener, drop), if viewers.len() < MAX_CONNECTIONS => {
                     let handshake = self.address.clone().admit(stream);
                     let (site, history, stopped) = (site.clone(), history.clone(), stopped.clone());
                     viewers.spawn(async move { Viewer::new(handshake.await?, site, history).run(stopped).await });
@@ -92,8 +88,7 @@ impl Callback for Address {
         // A page always sends its origin, and under DNS rebinding it sends its own host as well.
         let is_no_page = header("origin").is_none_or(|origin| origin == FRONT_END)
             && header("host").is_some_and(|host| *host == self.host);
-        // Digests, so that the time that the comparison takes says nothing about the secret.
-        let knows_path = Sha256::digest(request.uri().path()) == Sha256::digest(&self.path);
+        let knows_path = bool::from(request.uri().path().as_bytes().ct_eq(self.path.as_bytes()));
         if is_no_page && knows_path {
             return Ok(response);
         }
