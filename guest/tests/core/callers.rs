@@ -1,8 +1,8 @@
-//! What keeps callers with different credentials apart, where they have no sessions.
+//! What keeps callers with different credentials apart.
 
 use serde_json::{Value, json};
 
-use crate::support::messages::{self, MODERN, modern, request, result};
+use crate::support::messages::{self, MODERN, call, modern, request, result};
 use crate::support::{Channel, Host, assert_took};
 
 fn post_as(host: &mut Host, caller: u64, session: Option<&str>, message: &Value) -> Channel {
@@ -106,4 +106,33 @@ fn a_modern_task_belongs_to_its_credential() {
         post_as(&mut host, caller, None, &listen);
         assert_eq!(host.only(child)["params"]["notifications"]["taskIds"], heard);
     }
+}
+
+#[test]
+fn a_session_does_not_exist_for_another_caller() {
+    for (owner, stranger) in [(1, 2), (1, 0), (0, 1)] {
+        let (mut host, child) = Host::serve(json!({}));
+        host.caller = owner;
+        let session = host.open_session();
+        let post = post_as(&mut host, stranger, Some(&session), &call(1, "tool"));
+        let tries =
+            [post, host.get(&session, None), host.request("DELETE", "/mcp", &[("mcp-session-id", &session)], "")];
+        assert_eq!(tries.map(|request| host.status(request)), [Some(404); 3]);
+        post_as(&mut host, owner, Some(&session), &call(1, "own"));
+        assert_eq!(host.only(child)["params"]["name"], "own");
+    }
+}
+
+#[test]
+fn equal_calls_of_several_callers_each_get_their_own_answer() {
+    let (mut host, child) = Host::serve(json!({"stateless": true}));
+    let posts =
+        [1, 2, 3].map(|caller| post_as(&mut host, caller, None, &request(1, "prompts/get", json!({"name": "a"}))));
+    let sent = host.messages(child);
+    post_as(&mut host, 2, None, &messages::cancellation(1));
+    assert!(!host.has_output(child), "with no session, a cancellation could be about anybody's call");
+    for place in [2, 0, 1] {
+        host.say(child, result(&sent[place]["id"], json!({"place": place})));
+    }
+    assert_eq!(posts.map(|post| host.only(post)), [0, 1, 2].map(|place| result(&json!(1), json!({"place": place}))));
 }

@@ -102,3 +102,15 @@ fn a_parked_call_expires_and_is_cancelled_at_the_server() {
     let late = host.post(None, &retry);
     assert_eq!(host.only(late)["error"]["code"], -32602);
 }
+
+#[test]
+fn only_its_own_caller_resumes_a_parked_call() {
+    let (mut host, child, retry) = parked_call();
+    host.caller = 1;
+    let foreign = host.post(None, &retry);
+    assert_eq!(host.only(foreign)["error"]["code"], -32602);
+    assert!(!host.has_output(child));
+    host.caller = 0;
+    host.post(None, &retry);
+    assert_eq!(host.only(child), result(&json!(7), json!({"action": "accept"})));
+}

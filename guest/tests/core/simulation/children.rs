@@ -1,11 +1,11 @@
 //! Servers that are processes. They crash, fail to start, and write their output in any pieces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_bridge_guest::machine::FailureKind;
 
+use super::env::{BackEnd, Env};
 use super::server::Server;
-use super::{BackEnd, Env};
 use crate::support::Channel;
 
 #[derive(Default)]
@@ -13,6 +13,8 @@ pub(super) struct Children {
     pub(super) is_modern: bool,
     pub(super) may_crash: bool,
     pub(super) running: BTreeMap<Channel, (Server, Vec<u8>)>,
+    /// Those that are not reading their input.
+    pub(super) congested: BTreeSet<Channel>,
 }
 
 impl Children {
@@ -27,7 +29,9 @@ impl Children {
         }
         self.running.retain(|channel, _| !host.wire(*channel).is_closed);
         for (channel, (server, output)) in &mut self.running {
-            host.messages(*channel).iter().for_each(|message| server.receive(history, message));
+            if !self.congested.contains(channel) {
+                host.messages(*channel).iter().for_each(|message| server.receive(history, message));
+            }
             output.extend(server.said.drain(..).flat_map(|(_, message)| format!("{message}\n").into_bytes()));
         }
     }
@@ -47,6 +51,8 @@ impl BackEnd for Children {
     }
 
     fn flush(&mut self, env: &mut Env) {
+        let congested = std::mem::take(&mut self.congested).into_iter();
+        congested.filter(|channel| self.running.contains_key(channel)).for_each(|channel| env.host.drain(channel));
         loop {
             self.read(env);
             let Some((channel, (_, output))) = self.running.iter_mut().find(|(_, (_, output))| !output.is_empty())
@@ -65,5 +71,11 @@ impl BackEnd for Children {
         let ends = (0..output.len()).filter(|at| output[*at] == b'\n').chain([output.len() / 2]);
         env.host.feed(channel, &output[..env.random.any(ends).unwrap()]);
         env.host.crash(channel);
+    }
+
+    fn congest(&mut self, env: &mut Env) -> bool {
+        self.read(env);
+        let chosen = env.random.any(self.running.keys().copied()).filter(|channel| self.congested.insert(*channel));
+        chosen.inspect(|channel| env.host.congest(*channel)).is_some()
     }
 }

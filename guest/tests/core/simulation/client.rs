@@ -5,9 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use mcp_bridge_guest::machine::FailureKind;
 use serde_json::{Value, json};
 
-use super::Env;
 use super::connections::{Connections, Transport};
+use super::env::Env;
 use crate::support::messages::{self, LEGACY, request, result};
+
+const TOOLS: &[&str] = &["ask", "quiet"];
+/// The last four must reach no server.
+const INTERCEPTED_TOOLS: &[&str] = &["ask", "quiet", "ask", "quiet", "ask", "mocked", "denied", "changed", "refused"];
+/// More than the core reads ahead from a pipe.
+const FLOOD_BYTES: usize = 1100 << 10;
 
 pub(super) struct Client {
     /// What its tags start with. It is also the resource that it alone subscribes to.
@@ -32,6 +38,7 @@ pub(super) struct Stats {
     pub(super) results: usize,
     pub(super) server_requests: usize,
     pub(super) updates: usize,
+    pub(super) mocked: usize,
     /// The tags of calls that were said not to have run.
     pub(super) unrun: Vec<String>,
     /// The tags of calls that it cancelled or left.
@@ -40,10 +47,13 @@ pub(super) struct Stats {
 
 impl Client {
     pub(super) fn new(env: &mut Env, name: String, transport: Transport, is_modern: bool) -> Self {
+        // Fewer than there are clients, so that some share their credentials.
+        let caller = env.random.below(3) as u64;
+        env.history.callers.insert(name.clone(), caller);
         let mut client = Self {
             name,
             is_modern,
-            connections: Connections::open(&mut env.host, transport),
+            connections: Connections::open(&mut env.host, transport, caller),
             is_ready: is_modern,
             last_id: 0,
             open: BTreeMap::new(),
@@ -64,8 +74,8 @@ impl Client {
         }
         match env.random.below(20) {
             0..5 if self.open.len() < self.excused.len() + 4 => {
-                let mut call = messages::call(0, env.random.pick(&["ask", "quiet"]));
-                call["params"]["arguments"] = json!({"tag": format!("{}/{}", self.name, self.last_id)});
+                let tools = if env.history.is_intercepted { INTERCEPTED_TOOLS } else { TOOLS };
+                let call = self.next_call(env.random.pick(tools));
                 self.send(env, call);
             }
             5 => self.send(env, request(0, "tools/list", json!({}))),
@@ -81,6 +91,15 @@ impl Client {
             11 | 12 => self.connections.reconnect(&mut env.host),
             13..16 => self.reply(env),
             _ => self.listen(env),
+        }
+    }
+
+    /// Makes a call so large that the core stops reading, unless it can pass the call on.
+    pub(super) fn flood(&mut self, env: &mut Env) {
+        if self.is_ready {
+            let mut call = self.next_call("quiet");
+            call["params"]["_meta"]["padding"] = "x".repeat(FLOOD_BYTES).into();
+            self.send(env, call);
         }
     }
 
@@ -101,6 +120,12 @@ impl Client {
         self.due().collect::<Vec<_>>().into_iter().for_each(|id| self.excuse(id));
         self.connections.close(&mut env.host, env.random.one_in(2));
         self.stats
+    }
+
+    fn next_call(&self, tool: &str) -> Value {
+        let mut call = messages::call(0, tool);
+        call["params"]["arguments"] = json!({"tag": format!("{}/{}", self.name, self.last_id)});
+        call
     }
 
     fn due(&self) -> impl Iterator<Item = u64> {
@@ -195,7 +220,13 @@ impl Client {
             self.connections.send(&mut env.host, &messages::initialized());
         } else if request["method"] == "resources/subscribe" {
             self.is_subscribed = true;
+        } else if request["method"] == "tools/list" {
+            let shown: &[_] = if env.history.is_intercepted { &["quiet"] } else { &["denied", "quiet", "changed"] };
+            assert_eq!(messages::tool_names(answer), shown);
         } else if let Some(tag) = tag_of(&request) {
+            assert_eq!(outcome["isMarked"] == true, env.history.is_intercepted, "{answer} got past the plugin");
+            assert_eq!(outcome["isMocked"] == true, request["params"]["name"] == "mocked", "{answer}");
+            self.stats.mocked += usize::from(outcome["isMocked"] == true);
             assert_eq!(outcome["tag"], tag, "the result of another call");
             self.stats.results += 1;
         }

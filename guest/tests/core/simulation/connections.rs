@@ -1,7 +1,7 @@
 //! A client's connections to the bridge, which break, stall and are resumed.
 
 use mcp_bridge_guest::machine::{Event, FailureKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Channel, Host, JSON, Random, STDIO, messages};
 
@@ -15,6 +15,7 @@ pub(super) enum Transport {
 
 pub(super) struct Connections {
     pub(super) transport: Transport,
+    caller: u64,
     session: Option<String>,
     /// Where to POST.
     old_endpoint: Option<String>,
@@ -31,7 +32,8 @@ struct Reader {
 }
 
 impl Connections {
-    pub(super) fn open(host: &mut Host, transport: Transport) -> Self {
+    pub(super) fn open(host: &mut Host, transport: Transport, caller: u64) -> Self {
+        host.caller = caller;
         let channel = match transport {
             Transport::Stdio => Some(STDIO),
             Transport::Streamable => None,
@@ -39,10 +41,11 @@ impl Connections {
         };
         let old_endpoint = channel.and_then(|channel| host.read_frames(channel, &mut None).pop());
         let readers = channel.map(|_| Reader { channel, ..Reader::default() }).into_iter().collect();
-        Self { transport, session: None, old_endpoint, readers, congested: Vec::new() }
+        Self { transport, caller, session: None, old_endpoint, readers, congested: Vec::new() }
     }
 
     pub(super) fn send(&mut self, host: &mut Host, message: &Value) {
+        host.caller = self.caller;
         let request = message["id"].as_u64().filter(|_| message["method"].is_string());
         let channel = match &self.old_endpoint {
             _ if self.transport == Transport::Stdio => return host.say(STDIO, message),
@@ -93,11 +96,25 @@ impl Connections {
         let channels = self.readers.iter().filter_map(|reader| reader.channel);
         if let Some(channel) = random.any(channels.filter(|channel| !self.congested.contains(channel))) {
             self.congested.push(channel);
-            host.step(vec![Event::Congested(channel)]);
+            host.congest(channel);
         }
     }
 
+    /// Somebody who has learnt the session's id, and has other credentials, finds no such session.
+    pub(super) fn try_as_another_caller(&self, host: &mut Host) {
+        host.caller = (self.caller + 1) % 3;
+        let (ping, mut tries) = (messages::request(1, "ping", json!({})), Vec::new());
+        tries.extend(self.old_endpoint.iter().map(|to| host.request("POST", to, &[JSON], &ping.to_string())));
+        if let Some(session) = &self.session {
+            let last_event = self.readers.iter().find_map(|reader| reader.last_event.as_deref());
+            tries.extend([host.post(Some(session), &ping), host.get(session, last_event)]);
+            tries.push(host.request("DELETE", "/mcp", &[("mcp-session-id", session)], ""));
+        }
+        tries.into_iter().for_each(|request| assert_eq!(host.status(request), Some(404), "another caller got in"));
+    }
+
     pub(super) fn reconnect(&mut self, host: &mut Host) {
+        host.caller = self.caller;
         host.step(self.congested.drain(..).map(Event::Drained).collect());
         for reader in self.readers.iter_mut().filter(|reader| reader.channel.is_none()) {
             let channel = host.get(self.session.as_ref().unwrap(), reader.last_event.as_deref());
@@ -107,6 +124,7 @@ impl Connections {
     }
 
     pub(super) fn close(self, host: &mut Host, is_polite: bool) {
+        host.caller = self.caller;
         if let Some(session) = self.session.filter(|_| is_polite) {
             host.request("DELETE", "/mcp", &[("mcp-session-id", &session)], "");
         }

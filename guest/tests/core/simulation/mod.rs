@@ -1,45 +1,36 @@
 //! Seeded runs of many clients against unreliable servers. Whatever happens, each request gets
-//! exactly one answer, no call runs twice, nothing crosses between clients, and all is freed.
+//! exactly one answer, no call runs twice, nothing crosses between clients or callers, no call gets past
+//! an interceptor, every pause ends, and all is freed.
 
 mod children;
 mod client;
 mod connections;
+mod env;
+mod grants;
 mod remote;
 mod server;
 
 use children::Children;
 use client::{Client, Stats};
 use connections::Transport;
+use env::{BackEnd, Env};
+use grants::{Grants, replaying, with_faults, with_interceptors};
 use remote::{Dialect, Remote};
 use serde_json::{Value, json};
-use server::{History, Server};
+use server::History;
 
 use crate::support::{Host, Random, seconds, seeds};
 
 const ACTIONS: usize = 1200;
 /// What a core holds with no client: its stages, their empty queues, and a handshake's findings.
 const IDLE_BLOCKS: i64 = 80;
-
-struct Env {
-    host: Host,
-    random: Random,
-    history: History,
-    /// Whether things may still go wrong.
-    has_faults: bool,
-}
-
-trait BackEnd {
-    fn servers(&mut self) -> Vec<&mut Server>;
-    /// Takes what the bridge has sent, and delivers a part of what the servers have said.
-    fn deliver_some(&mut self, env: &mut Env);
-    /// The same, until neither side has more to say.
-    fn flush(&mut self, env: &mut Env);
-    fn inject_fault(&mut self, env: &mut Env);
-}
+/// What one chain of interceptors adds to that.
+const CHAIN_BLOCKS: i64 = 40;
 
 struct Simulation {
     env: Env,
     back: Box<dyn BackEnd>,
+    grants: Grants,
     /// The transports and eras that a new client chooses from.
     kinds: &'static [(Transport, bool)],
     clients: Vec<Client>,
@@ -83,6 +74,19 @@ simulations! {
     connect_a_port_to_modern: EVERY_KIND, remote(Dialect::Modern), {"front": "http"};
 }
 
+simulations! {
+    intercept_a_shared_legacy_child: EVERY_KIND, children(false, false), (with_interceptors(serving()));
+    intercept_a_shared_modern_child: EVERY_KIND, children(true, true), (with_interceptors(serving()));
+    intercept_a_pipe: LEGACY_PIPE, remote(Dialect::Streamable), (with_interceptors(json!({})));
+    intercept_a_port: EVERY_KIND, remote(Dialect::Modern), (with_interceptors(json!({"front": "http"})));
+    inject_faults: EVERY_KIND, children(false, false), (with_faults(serving()));
+    replay_for_a_legacy_client: LEGACY_PIPE, children(false, false), (replaying());
+}
+
+fn serving() -> Value {
+    json!({"front": "http", "back": "process"})
+}
+
 fn children(is_modern: bool, may_crash: bool) -> Children {
     Children { is_modern, may_crash, ..Children::default() }
 }
@@ -92,24 +96,30 @@ fn remote(dialect: Dialect) -> Remote {
 }
 
 fn simulate(kinds: &'static [(Transport, bool)], back: impl Fn() -> Box<dyn BackEnd>, config: Value) {
-    let mut past_stats = Vec::new();
+    let (mut past_stats, mut delayed_reads) = (Vec::new(), 0);
     for seed in seeds() {
         eprintln!("seed {seed}");
-        let host = Host::seeded(&config, seed as u8);
-        let env = Env { host, random: Random(seed), history: History::default(), has_faults: true };
-        let mut simulation = Simulation { env, back: back(), kinds, clients: Vec::new(), past_stats: Vec::new() };
+        let mut host = Host::seeded(&config, seed as u8);
+        host.late_reads = seed as usize % 3;
+        let env = Env { host, random: Random(seed), history: History::new(&config), has_faults: true };
+        let (grants, clients) = Default::default();
+        let mut simulation = Simulation { env, back: back(), grants, kinds, clients, past_stats: Vec::new() };
         (0..ACTIONS).for_each(|_| simulation.act());
         simulation.recover();
+        delayed_reads += simulation.env.host.delayed_reads;
         past_stats.extend(simulation.finish(&config));
     }
     // A bridge that failed every call would break no rule.
     let total = |count: fn(&Stats) -> usize| past_stats.iter().map(count).sum::<usize>();
     assert!(total(|stats| stats.results) >= 20 && total(|stats| stats.server_requests) >= 5);
+    // Nor would a run that met no pause and no interceptor.
+    assert!(delayed_reads >= 5 || config["front"] == "http" || config["back"] == "none");
+    assert!(total(|stats| stats.mocked) >= 5 || !History::new(&config).is_intercepted);
 }
 
 impl Simulation {
     fn act(&mut self) {
-        let Self { env, back, kinds, clients, past_stats } = self;
+        let Self { env, back, grants, kinds, clients, past_stats } = self;
         let (transport, is_modern) = env.random.pick(kinds);
         if clients.len() < if transport == Transport::Stdio { 1 } else { 5 } {
             let name = format!("client-{}", clients.len() + past_stats.len());
@@ -121,7 +131,7 @@ impl Simulation {
             2 | 3 if transport != Transport::Stdio => past_stats.push(clients.remove(someone).leave(env)),
             // A stall. It is shorter than `--cancel-grace`, past which a call is taken to have stopped.
             4 => {
-                back.flush(env);
+                self.flush();
                 self.work();
                 self.clients[someone].act(&mut self.env);
                 self.env.host.advance(seconds(3.0));
@@ -132,9 +142,19 @@ impl Simulation {
             }
             6..9 => back.servers().into_iter().for_each(|server| server.update(&clients[someone].name)),
             9..30 => self.pass(0.15),
-            30..60 => back.deliver_some(env),
+            30 => grants.inject_fault(env),
+            31..34 => _ = back.congest(env),
+            34 if transport == Transport::Stdio && env.random.one_in(6) && back.congest(env) => {
+                clients[someone].flood(env);
+            }
+            34..37 => clients[someone].connections.try_as_another_caller(&mut env.host),
+            37..60 => {
+                back.deliver_some(env);
+                grants.deliver_some(env);
+            }
             60..110 => {
                 back.deliver_some(env);
+                grants.deliver_some(env);
                 self.work();
             }
             _ => clients[someone].act(env),
@@ -146,10 +166,17 @@ impl Simulation {
         self.back.servers().into_iter().map(|server| server.work(history, random)).filter(|did| *did).count() > 0
     }
 
+    fn flush(&mut self) {
+        self.back.flush(&mut self.env);
+        while self.grants.flush(&mut self.env) {
+            self.back.flush(&mut self.env);
+        }
+    }
+
     fn pass(&mut self, time: f64) {
-        self.back.flush(&mut self.env);
+        self.flush();
         self.env.host.advance(seconds(time));
-        self.back.flush(&mut self.env);
+        self.flush();
     }
 
     fn finish_work(&mut self, time: f64) {
@@ -164,6 +191,7 @@ impl Simulation {
         (0..30).for_each(|_| self.finish_work(1.0));
         // A server request that was lost with its connection takes `--park-timeout` to fail.
         (0..60).for_each(|_| self.finish_work(30.0));
+        assert_eq!(self.env.host.paused(), [0; 0], "a pause was never resumed");
         for client in &self.clients {
             assert_eq!(client.awaited(), [&Value::Null; 0], "{} got no answer", client.name);
             let is_subscribed = self.back.servers().iter().any(|server| server.is_subscribed_to(&client.name));
@@ -186,7 +214,8 @@ impl Simulation {
         // Shutting down frees everything, so half of the runs count heap blocks instead.
         if config["front"] == "http" && self.env.random.one_in(2) {
             let blocks = self.env.host.heap_blocks();
-            assert!(blocks <= IDLE_BLOCKS, "{blocks} heap blocks are held for no client");
+            let allowed = IDLE_BLOCKS + if self.env.history.is_intercepted { CHAIN_BLOCKS } else { 0 };
+            assert!(blocks <= allowed, "{blocks} heap blocks are held for no client");
         } else {
             self.env.host.shut_down();
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use mcp_bridge_guest::machine::FailureKind;
 use serde_json::Value;
 
+use super::env::{BackEnd, Env};
 use super::server::Server;
-use super::{BackEnd, Env};
 use crate::support::{Channel, EVENT_STREAM, JSON, header, messages};
 
 #[derive(Clone, Copy, Default, PartialEq)]

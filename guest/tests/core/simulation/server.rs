@@ -13,13 +13,28 @@ pub(super) struct History {
     /// Each call's tag, and whether this was the round that brought input.
     pub(super) runs: BTreeSet<(String, bool)>,
     pub(super) cancelled: BTreeSet<String>,
+    /// The caller of each client, by the client's name.
+    pub(super) callers: BTreeMap<String, u64>,
+    /// Whether each server may hear from one caller only.
+    is_isolated: bool,
+    /// Whether the interceptors of `grants.rs` stand before the servers.
+    pub(super) is_intercepted: bool,
     serial: u64,
+}
+
+impl History {
+    pub(super) fn new(config: &Value) -> Self {
+        let is_isolated = config["isolate"] == "session" || config["back"] != "process";
+        Self { is_isolated, is_intercepted: config["pinTools"].is_number(), ..Self::default() }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Server {
     is_modern: bool,
     is_initialized: bool,
+    /// Who made the first call.
+    caller: Option<u64>,
     jobs: Vec<Job>,
     last_request_id: u64,
     /// The resources that are subscribed to, and on a modern server the listen that asked.
@@ -70,7 +85,7 @@ impl Server {
                 self.subscriptions.remove(uri);
                 result(id, json!({}))
             }
-            _ => result(id, json!({"tools": []})),
+            _ => result(id, messages::tools(&["denied", "quiet", "changed"])),
         };
         self.said.push((id.clone(), answer));
     }
@@ -129,6 +144,10 @@ impl Server {
 
     fn start(&mut self, history: &mut History, id: &Value, params: &Value) {
         let tag = params["arguments"]["tag"].as_str().unwrap().to_owned();
+        assert!(params["name"] == "ask" || params["name"] == "quiet", "{params} got past the interceptors");
+        assert_eq!(params["arguments"]["isMarked"] == true, history.is_intercepted, "{tag} got past the plugin");
+        let caller = history.callers[tag.split_once('/').unwrap().0];
+        assert!(*self.caller.get_or_insert(caller) == caller || !history.is_isolated, "{tag} reached another's server");
         let has_input = params["requestState"].is_string();
         assert!(history.runs.insert((tag.clone(), has_input)), "{tag} was run twice");
         assert!(self.jobs.iter().all(|job| job.id != *id), "two open calls have the id {id}");

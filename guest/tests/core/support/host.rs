@@ -15,6 +15,7 @@ pub(crate) const STDIO: Channel = 0;
 const START: Duration = Duration::from_secs(1_000_000_000);
 /// More wake-ups than this in one wait are a livelock.
 const MAX_WAKE_UPS: usize = 5000;
+const BACK_END: u32 = 0;
 
 pub(crate) struct Host {
     bridge: Bridge,
@@ -23,8 +24,18 @@ pub(crate) struct Host {
     deadline: Option<Duration>,
     wires: BTreeMap<Channel, Wire>,
     last_request: Channel,
-    /// The channels that the core has opened, and that the test has not taken yet.
+    /// The channels that the core has opened to the back end, and that the test has not taken yet.
     pub(crate) opened: VecDeque<Channel>,
+    /// The other channels that it has open, each with its grant.
+    granted: BTreeMap<Channel, u32>,
+    /// Each paused channel, and how many of its reads will still arrive.
+    paused: BTreeMap<Channel, usize>,
+    /// What the peers of paused channels have done, and the core has not been told.
+    waiting: VecDeque<Event>,
+    /// How many reads are under way when a pause comes.
+    pub(crate) late_reads: usize,
+    /// How many reads have had to wait for a `resume`.
+    pub(crate) delayed_reads: usize,
     pub(crate) is_healthy: bool,
     /// Who the gate says makes the next requests.
     pub(crate) caller: u64,
@@ -43,6 +54,8 @@ pub(crate) enum Peer {
     Client,
     Process,
     Remote(Fetch),
+    /// A file, a plugin or the pins.
+    Grant,
 }
 
 pub(crate) struct Wire {
@@ -74,6 +87,11 @@ impl Host {
             wires: BTreeMap::new(),
             last_request: 0,
             opened: VecDeque::new(),
+            granted: BTreeMap::new(),
+            paused: BTreeMap::new(),
+            waiting: VecDeque::new(),
+            late_reads: 1,
+            delayed_reads: 0,
             is_healthy: true,
             caller: 0,
             log: Vec::new(),
@@ -95,7 +113,48 @@ impl Host {
         &mut self.wire_mut(channel).unread
     }
 
+    pub(crate) fn granted(&self) -> impl Iterator<Item = (Channel, u32)> {
+        self.granted.iter().map(|(channel, grant)| (*channel, *grant))
+    }
+
+    /// The one channel that is open for `grant`.
+    #[track_caller]
+    pub(crate) fn channel_of(&self, grant: u32) -> Channel {
+        let [(channel, _)] = Vec::from_iter(self.granted().filter(|open| open.1 == grant))[..] else {
+            panic!("grant {grant} is not open exactly once: {:?}", self.granted)
+        };
+        channel
+    }
+
+    pub(crate) fn paused(&self) -> Vec<Channel> {
+        self.paused.keys().copied().collect()
+    }
+
+    /// One step, and one more for each read that was waiting for a channel that is resumed.
     pub(crate) fn step(&mut self, events: Vec<Event>) {
+        self.step_once(events);
+        while self.exit_code.is_none()
+            && let Some(place) = self.waiting.iter().position(|event| !self.paused.contains_key(&channel(event)))
+        {
+            let event = self.waiting.remove(place);
+            self.step_once(Vec::from_iter(event));
+        }
+    }
+
+    /// What the host learns by reading a channel, and so not while that is paused.
+    fn read_event(&mut self, event: Event) {
+        match self.paused.get_mut(&channel(&event)) {
+            Some(0) => {
+                self.delayed_reads += 1;
+                return self.waiting.push_back(event);
+            }
+            Some(late_reads) => *late_reads -= 1,
+            None => {}
+        }
+        self.step(vec![event]);
+    }
+
+    fn step_once(&mut self, events: Vec<Event>) {
         assert_eq!(self.exit_code, None, "the core has exited");
         let size = |event: &Event| if let Event::Data(chunk) = event { chunk.bytes.len() } else { 0 };
         self.given_bytes += events.iter().map(size).sum::<usize>();
@@ -153,21 +212,32 @@ impl Host {
     }
 
     pub(crate) fn feed(&mut self, channel: Channel, bytes: impl AsRef<[u8]>) {
-        self.step(vec![Event::Data(Chunk { channel, bytes: bytes.as_ref().to_vec() })]);
+        self.read_event(Event::Data(Chunk { channel, bytes: bytes.as_ref().to_vec() }));
     }
 
     pub(crate) fn end(&mut self, channel: Channel) {
-        self.step(vec![Event::End(channel)]);
+        self.read_event(Event::End(channel));
     }
 
+    pub(crate) fn congest(&mut self, channel: Channel) {
+        self.step(vec![Event::Congested(channel)]);
+    }
+
+    pub(crate) fn drain(&mut self, channel: Channel) {
+        self.step(vec![Event::Drained(channel)]);
+    }
+
+    /// What was not read is lost with the channel.
     pub(crate) fn fail(&mut self, channel: Channel, kind: FailureKind) {
+        self.waiting.retain(|event| event.channel() != Some(channel));
+        self.paused.remove(&channel);
         self.wire_mut(channel).is_gone = true;
         self.step(vec![Event::Failed(Failure { channel, kind, reason: "it failed".into() })]);
     }
 
     pub(crate) fn crash(&mut self, channel: Channel) {
         self.wire_mut(channel).is_gone = true;
-        self.step(vec![Event::Exited(Termination { channel, code: 3, reason: "exit status 3".into() })]);
+        self.read_event(Event::Exited(Termination { channel, code: 3, reason: "exit status 3".into() }));
     }
 
     /// Stops the core, and checks that it leaves nothing open.
@@ -191,7 +261,7 @@ impl Host {
             match wire.peer {
                 Peer::Stdio => {}
                 Peer::Client => assert!(wire.is_finished || wire.is_gone, "request {channel} was left hanging"),
-                Peer::Process | Peer::Remote(_) => left.extend((!wire.is_closed).then_some(wire.peer)),
+                Peer::Process | Peer::Remote(_) | Peer::Grant => left.extend((!wire.is_closed).then_some(wire.peer)),
             }
         }
         left
@@ -209,7 +279,11 @@ impl Host {
     fn perform(&mut self, action: Action) {
         assert_eq!(self.exit_code, None, "{action:?} follows the exit");
         match action {
-            Action::Open(opening) => self.open(opening.channel, Peer::Process),
+            Action::Open(opening) if opening.grant == BACK_END => self.open(opening.channel, Peer::Process),
+            Action::Open(opening) => {
+                self.open(opening.channel, Peer::Grant);
+                self.granted.insert(opening.channel, opening.grant);
+            }
             Action::Fetch(fetch) => self.open(fetch.channel, Peer::Remote(fetch)),
             Action::Reply(reply) => {
                 let wire = self.wire_mut(reply.channel);
@@ -220,21 +294,28 @@ impl Host {
             }
             Action::Write(chunk) => self.writable(chunk.channel).unread.extend(chunk.bytes),
             Action::Finish(channel) => self.writable(channel).is_finished = true,
-            Action::Close(channel) => assert!(!std::mem::replace(&mut self.wire_mut(channel).is_closed, true)),
+            Action::Close(channel) => {
+                assert!(!std::mem::replace(&mut self.wire_mut(channel).is_closed, true));
+                self.granted.remove(&channel);
+                self.paused.remove(&channel);
+            }
+            Action::Pause(channel) if self.wire(channel).is_closed => {}
+            Action::Pause(channel) => _ = self.paused.entry(channel).or_insert(self.late_reads),
+            Action::Resume(channel) => _ = self.paused.remove(&channel),
             Action::Health(is_healthy) => self.is_healthy = is_healthy,
             Action::Exit(code) => self.exit_code = Some(code),
             Action::Log(line) => {
                 eprintln!("{:?} {}", self.now, line.text);
                 self.log.push(line.text);
             }
-            Action::Pause(_) | Action::Resume(_) | Action::Trace(_) => {}
+            Action::Trace(_) => {}
         }
     }
 
     fn open(&mut self, channel: Channel, peer: Peer) {
         assert!(channel % 2 == 1 && channel > 1, "the core may not choose channel {channel}");
+        self.opened.extend((!matches!(peer, Peer::Grant)).then_some(channel));
         self.add(channel, peer);
-        self.opened.push_back(channel);
     }
 
     fn add(&mut self, channel: Channel, peer: Peer) {
@@ -256,6 +337,10 @@ impl Host {
 
 pub(crate) fn header<'a>(headers: &'a Headers, name: &str) -> Option<&'a str> {
     headers.iter().find(|(field, _)| field == name).map(|(_, value)| value.as_str())
+}
+
+fn channel(event: &Event) -> Channel {
+    event.channel().expect("an event of a channel")
 }
 
 fn owned(headers: &[(&str, &str)]) -> Headers {

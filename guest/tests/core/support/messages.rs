@@ -48,6 +48,15 @@ pub(crate) fn call(id: u64, tool: &str) -> Value {
     request(id, "tools/call", json!({"name": tool, "_meta": {"progressToken": id}}))
 }
 
+/// The result of `tools/list`.
+pub(crate) fn tools(names: &[&str]) -> Value {
+    json!({"tools": Vec::from_iter(names.iter().map(|name| json!({"name": name, "inputSchema": {"type": "object"}})))})
+}
+
+pub(crate) fn tool_names(answer: &Value) -> Vec<&str> {
+    answer["result"]["tools"].as_array().expect("a list").iter().map(|tool| tool["name"].as_str().unwrap()).collect()
+}
+
 pub(crate) fn elicitation(id: u64, text: &str) -> Value {
     request(id, "elicitation/create", json!({"message": text}))
 }
@@ -70,4 +79,9 @@ pub(crate) fn parse(text: &str) -> Vec<Value> {
         Value::Array(entries) => entries,
         message => vec![message],
     }
+}
+
+/// A line of a recording. The direction is `to-server` or `from-server`.
+pub(crate) fn recorded(direction: &str, message: &Value) -> String {
+    format!("{}\n", json!({"ms": 0, "connection": 1, "direction": direction, "message": message}))
 }

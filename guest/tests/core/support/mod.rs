@@ -3,6 +3,7 @@
 pub(crate) mod exchanges;
 mod host;
 pub(crate) mod messages;
+pub(crate) mod plugin;
 mod random;
 
 use std::time::Duration;
