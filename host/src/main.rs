@@ -36,10 +36,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use cli::{Cli, Command, Verb};
 use commands::{bridge, demo, doctor};
-use os::runtime;
 use telemetry::log;
-use tokio::runtime::Builder;
-use tracing::warn;
 
 fn main() {
     mcp_bridge_process::take_over_if_helper();
@@ -71,13 +68,8 @@ fn run(command: Command) -> Result<i32> {
 }
 
 fn bridge(verb: Verb, core: Option<PathBuf>, checksums: Vec<wasm::Checksum>) -> Result<i32> {
-    let (plan, logging) = verb.into_plan()?;
-    logging.start(plan.secrets())?;
-    plan.notices.iter().for_each(|notice| log::announce(notice));
-    plan.warnings.iter().for_each(|warning| warn!("{warning}"));
-    runtime::raise_descriptor_limit();
-    let loader = wasm::Loader::new(&[checksums, plan.checksums.clone()].concat())?;
-    // At the edge no request shares anything with another, so all processor cores can serve.
-    let tasks = if plan.edge.is_some() { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    runtime::block_with(tasks, bridge::run(plan, core.as_deref(), loader))?
+    let (mut plan, logging) = verb.into_plan()?;
+    logging.start(plan.mode.secrets())?;
+    plan.checksums.splice(..0, checksums);
+    bridge::run(plan, core.as_deref())
 }

@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { Bridge, runToEnd } from "../support/bridge.ts";
 import { site } from "../support/confined.ts";
 import { Reply } from "../support/http-client.ts";
-import { scratchDir } from "../support/scratch.ts";
+import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 import { built, SHARED_CACHE } from "../support/wasm.ts";
@@ -126,8 +126,38 @@ test("nor does an echo show it to a component at the edge", async (t) => {
   assert.deepEqual([reply.headers.get("x-echo"), await reply.text()], ["Bearer ***", "got Bearer ***"]);
 });
 
-test("the user is told that a policy is only as good as the core", async (t) => {
-  await start(t, ["stdio", "--deny-tool", "a", "cat"]).bridge.logged(/policy.*not the bridge's own/);
+test("a guard that it does not claim stops the start, and the message names the flag and the core", async (t) => {
+  const { origin } = await site(t);
+  const list = scratchFile(t, JSON.stringify({ mcpServers: { a: { command: "cat" }, b: { command: "cat", disabledTools: ["wipe"] } } }));
+  const mocks = scratchFile(t, '{"mocks":[]}');
+  for (const [args, flags] of [
+    [["stdio", "--deny-tool", "a", "--pin-tools", join(scratchDir(t), "pins.json"), "cat"], "--allow-tool and --deny-tool"],
+    [["stdio", "--stdio-mocks-file", mocks, "--block-unmocked"], "--block-unmocked"],
+    [["serve", "--port", "0", "--isolate", "session", "--demo"], "--isolate session"],
+    [["serve", "--port", "0", "--servers", list], "--allow-tool and --deny-tool"],
+    [["edge", origin, "--port", "0", "--allow-tool", "a"], "--allow-tool and --deny-tool"],
+  ] as const) {
+    const { code, stderr } = await runToEnd(t, ["run", CORE, ...args], { env });
+    assert.equal(code, 1, stderr);
+    assert.ok(stderr.includes(`the core ${CORE} does not say that it enforces ${flags};`), stderr);
+  }
+});
+
+test("a guard that it claims is left to it, with no warning", async (t) => {
+  const args = ["run", CORE, "stdio", "--pin-tools", join(scratchDir(t), "pins.json"), "cat"];
+  const { code, stdout, stderr } = await runToEnd(t, args, { env, input: "config\n" });
+  assert.deepEqual([code, /pinTools/.test(stdout)], [0, true]);
+  assert.doesNotMatch(stderr, /warning/);
+});
+
+test("under edge, it is given the edge's defaults, unless a flag sets them", async (t) => {
+  const { origin } = await site(t);
+  const given = async (...flags: string[]) => {
+    const { body } = await (await listening(t, ["edge", origin, ...flags])).get("/show");
+    return ["sessionTimeout", "retryFor"].map((key) => Number(new RegExp(`${key}\\W+([\\d.]+)`).exec(body)?.[1]));
+  };
+  assert.deepEqual(await given(), [86400, 1]);
+  assert.deepEqual(await given("--session-timeout", "1800", "--retry-for", "8"), [1800, 8]);
 });
 
 test("invalid actions are refused, and the host goes on", async (t) => {

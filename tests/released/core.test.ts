@@ -36,6 +36,12 @@ test("each released interface is as it was, and each world has lost nothing", ()
   }
 });
 
+test("the released core names no guards, so one that it had gets a warning and holds", async (t) => {
+  const client = await new StdioClient(t, run("connect", (await Remote.start(t)).url), { env: SHARED_CACHE }).handshake();
+  await client.bridge.logged(/policy.*not the bridge's own.*--deny-tool/);
+  await assertBridges((message) => client.ask(message));
+});
+
 for (const era of ["legacy", "modern"]) {
   const command = async (t) => ["--", ...(await Children.prepare(t, { era })).command];
   const url = async (t) => [(await Remote.start(t, { era })).url];

@@ -3,12 +3,18 @@
 mod mischief;
 mod prying;
 
+use exports::mcp_bridge::core::guards;
 use exports::mcp_bridge::core::machine::{self, Action, Chunk, Event, Fetch, Opening, Outcome, Reply};
 use wasip2::http::types::{
     Fields, IncomingRequest, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam, Scheme,
 };
 
-wit_bindgen::generate!({ path: "../../wit", world: "core" });
+wit_bindgen::generate!({
+    path: "../../wit",
+    inline: "package test:unruly;
+        world unruly { include mcp-bridge:core/core@1.0.0; include mcp-bridge:core/claims@1.0.0; }",
+    generate_all,
+});
 
 struct Core;
 struct Bridge(String);
@@ -18,6 +24,12 @@ wasip2::http::proxy::export!(Core);
 
 impl machine::Guest for Core {
     type Bridge = Bridge;
+}
+
+impl guards::Guest for Core {
+    fn enforced() -> Vec<String> {
+        vec!["tool-pins".into(), "a-guard-of-a-later-host".into()]
+    }
 }
 
 impl machine::GuestBridge for Bridge {

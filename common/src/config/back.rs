@@ -65,6 +65,13 @@ pub enum OnError {
     Exit,
 }
 
+impl Remote {
+    /// The defaults of a replica, whose client waits for each retry.
+    pub fn for_edge() -> Self {
+        Self { retry_for: Duration::from_secs(1), ..Self::default() }
+    }
+}
+
 impl Default for Back {
     fn default() -> Self {
         Self::Remote(Remote::default())

@@ -64,6 +64,11 @@ impl Http {
     pub const SSE_PATH: &str = "/sse";
     pub const MESSAGE_PATH: &str = "/message";
 
+    /// The defaults of a replica. A sealed id cannot be renewed, so its time is counted from its start.
+    pub fn for_edge() -> Self {
+        Self { session_timeout: Duration::from_secs(86_400), ..Self::default() }
+    }
+
     pub fn max_sessions(&self) -> usize {
         self.max_sessions.unwrap_or(if self.isolate == Isolation::Session { 64 } else { 100_000 })
     }

@@ -1,36 +1,37 @@
 //! The flags of every verb.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use mcp_bridge_common::config::{Back, Config, Front, Limits, Remote, Reporting, Server, ServerEra, Timeouts};
 use mcp_bridge_process::Launch;
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::interceptors::{InterceptorFlags, LoadedInterceptors};
 use super::logging::LogFlags;
 use super::policy::PolicyFlags;
-use super::units::{self, Seconds};
+use super::units::{self, Seconds, Size};
 use super::variables;
 use crate::config;
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::config::grant_numbers::STATUS;
+use crate::config::plan::{BackPlan, Mode, Plan, ServerPlan};
+use crate::config::server_list::ToolFilter;
 use crate::wasm::{Checksum, WasmLimits};
 
 /// A 32-bit core cannot hold much more, with room to edit it.
 const LARGEST_MESSAGE: usize = 1 << 30;
+const ERAS: &[(&str, ServerEra)] =
+    &[("auto", ServerEra::Auto), ("legacy", ServerEra::Legacy), ("modern", ServerEra::Modern)];
 
-#[derive(Args, Serialize)]
+#[derive(Args)]
 #[command(next_help_heading = "Protocol and limits")]
-#[serde(rename_all = "camelCase")]
 pub(super) struct CommonFlags {
     /// Fail a call after this much silence from the server [default: never]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub(super) timeout: Option<Seconds>,
     /// Skip the detection of the server's era [default: auto]
-    #[arg(long, value_name = "ERA", value_parser = ["auto", "legacy", "modern"], hide_short_help = true)]
-    server_era: Option<String>,
+    #[arg(long, value_name = "ERA", value_parser = units::choice(ERAS), hide_short_help = true)]
+    server_era: Option<ServerEra>,
     /// Repair a server's JSON: bytes that are not UTF-8 become U+FFFD, and NaN or Infinity null
     #[arg(long, hide_short_help = true)]
     lenient_json: bool,
@@ -47,7 +48,7 @@ pub(super) struct CommonFlags {
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     park_timeout: Option<Seconds>,
     /// How long open calls may go on after a signal
-    #[arg(long, value_name = "TIME", value_parser = units::duration, default_value = "5", hide_short_help = true)]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, default_value_t = Seconds(Timeouts::default().drain), hide_short_help = true)]
     drain_timeout: Seconds,
     /// The largest message [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
@@ -65,96 +66,118 @@ pub(super) struct CommonFlags {
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_subscriptions: Option<u32>,
     /// The core's memory
-    #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "4GiB", hide_short_help = true)]
-    max_memory: usize,
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| units::size(text).map(Size), default_value_t = Size(Limits::default().max_memory), hide_short_help = true)]
+    max_memory: Size,
     /// How long the core may run without returning
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "30", hide_short_help = true)]
-    #[serde(skip)]
     step_timeout: Seconds,
     /// Load only the .wasm files with these hashes; repeat it for each file
     #[arg(long, value_name = "HEX", value_parser = Checksum::parse, hide_short_help = true)]
-    #[serde(skip)]
     sha256: Vec<Checksum>,
     #[command(flatten)]
-    #[serde(skip)]
     pub(super) policy: PolicyFlags,
     #[command(flatten)]
-    #[serde(skip)]
     pub(super) interceptors: InterceptorFlags,
     #[command(flatten)]
-    #[serde(skip)]
     pub(super) logging: LogFlags,
+}
+
+/// A server as the command line or an entry of a list names it.
+pub(super) struct ChosenServer {
+    pub(super) back: BackPlan,
+    /// Counts only for a server at a URL.
+    pub(super) remote: Remote,
+    /// What its entry leaves on.
+    pub(super) tools: ToolFilter,
+}
+
+impl From<BackPlan> for ChosenServer {
+    fn from(back: BackPlan) -> Self {
+        Self { back, remote: Remote::default(), tools: ToolFilter::default() }
+    }
 }
 
 impl CommonFlags {
     pub(super) fn max_message(&self) -> usize {
-        self.max_message.unwrap_or(mcp_bridge_common::defaults::MAX_MESSAGE)
+        self.max_message.unwrap_or(Limits::default().max_message)
     }
 
-    /// `settings` are the verb's own parts of the core's configuration.
-    pub(super) fn into_plan(
-        self,
-        front: FrontPlan,
-        back: BackPlan,
-        settings: &[Value],
-        warnings: Vec<String>,
-    ) -> Result<(Plan, LogFlags)> {
-        Ok((self.plan(front, back, None, settings, warnings)?, self.logging))
+    pub(super) fn wasm_limits(&self) -> WasmLimits {
+        WasmLimits { memory: self.max_memory.0, step_time: self.step_timeout.0 }
     }
 
-    /// `server` is its name in a list.
-    pub(super) fn plan(
+    pub(super) fn into_plan(self, mode: Mode, warnings: Vec<String>) -> (Plan, LogFlags) {
+        (Plan { mode, limits: self.wasm_limits(), checksums: self.sha256, warnings }, self.logging)
+    }
+
+    /// `name` is the server's in the file of --pin-tools.
+    pub(super) fn server_plan(
         &self,
-        front: FrontPlan,
-        mut back: BackPlan,
-        server: Option<&str>,
-        settings: &[Value],
-        mut warnings: Vec<String>,
-    ) -> Result<Plan> {
+        front: Front,
+        ChosenServer { mut back, remote, tools }: ChosenServer,
+        name: Option<&str>,
+        warnings: &mut Vec<String>,
+    ) -> Result<ServerPlan> {
+        let kind = match back {
+            BackPlan::Process(_) => Back::Process,
+            BackPlan::Remote(_) => Back::Remote(remote),
+            BackPlan::None => Back::None,
+        };
+        let mut config = self.config(front, kind)?;
+        let LoadedInterceptors { interception, files, plugins, observers, notices } =
+            self.interceptors.load(&back, self.max_message(), warnings)?;
+        if let BackPlan::Process(launch) = &mut back {
+            launch.inherit_stderr &= !observers.want_stderr() && plugins.plugins.is_empty();
+        }
+        config.interception = interception;
+        config.policy = self.policy.load(&tools, remote.transport, &files, name)?;
+        config.reporting.status_grant = config.http().map(|_| STATUS);
+        Ok(ServerPlan { config, back, files, plugins, observers, notices })
+    }
+
+    /// With no interceptor and no tool policy.
+    pub(super) fn config(&self, front: Front, back: Back) -> Result<Config> {
         if self.max_message() > LARGEST_MESSAGE {
             return Err(config::usage("--max-message can be at most 1GiB"));
         }
-        let LoadedInterceptors { config: chain, files, plugins, observers, notices } =
-            self.interceptors.load(&back, self.max_message(), &mut warnings)?;
-        if let BackPlan::Process { launch, .. } = &mut back {
-            launch.inherit_stderr &= !observers.want_stderr() && plugins.plugins.is_empty();
-        }
-        let shape = json!({
-            "front": if let FrontPlan::Stdio(_) = front { "stdio" } else { "http" },
-            "back": match back {
-                BackPlan::Process { .. } => "process",
-                BackPlan::Remote(_) => "remote",
-                BackPlan::None { .. } | BackPlan::Set(_) => "none",
-            },
-            "transparent": back.is_transparent(),
-            "logLevel": self.logging.level(),
-        });
-        // Each server of a set has a plan, and a policy, of its own.
-        let policy =
-            if let BackPlan::Set(_) = back { Value::Null } else { self.policy.load(settings, &files, server)? };
-        let parts = [shape, chain, policy, json!(self)];
-        let fields = parts.iter().chain(settings).filter_map(Value::as_object).flatten();
-        let config =
-            fields.filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())).collect();
-        let limits = WasmLimits { memory: self.max_memory, step_time: self.step_timeout.0 };
-        let drain_timeout: Duration = self.drain_timeout.0;
-        let max_message = self.max_message();
-        let checksums = self.sha256.clone();
-        Ok(Plan {
-            edge: None,
+        let server =
+            Server { era: self.server_era.unwrap_or_default(), lenient_json: self.lenient_json, ..Server::default() };
+        let reporting = Reporting { log_level: self.logging.level(), status_grant: None };
+        Ok(Config {
             front,
             back,
-            config,
-            limits,
-            checksums,
-            max_message,
-            drain_timeout,
-            files,
-            plugins,
-            observers,
-            notices,
-            warnings,
+            server,
+            limits: self.limits(),
+            timeouts: self.timeouts(),
+            reporting,
+            ..Config::default()
         })
+    }
+
+    fn limits(&self) -> Limits {
+        let defaults = Limits::default();
+        let count = |flag: Option<u32>, default| flag.map_or(default, |count| count as usize);
+        Limits {
+            max_memory: self.max_memory.0,
+            max_message: self.max_message(),
+            max_depth: count(self.max_depth, defaults.max_depth),
+            max_in_flight: count(self.max_in_flight, defaults.max_in_flight),
+            max_parked: count(self.max_parked, defaults.max_parked),
+            max_subscriptions: count(self.max_subscriptions, defaults.max_subscriptions),
+        }
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        let defaults = Timeouts::default();
+        Timeouts {
+            call: self.timeout.map_or(defaults.call, Seconds::or_off),
+            hang: self.hang_timeout.map_or(defaults.hang, Seconds::or_off),
+            init: self.init_timeout.map_or(defaults.init, Into::into),
+            server_request: self.question_timeout.map_or(defaults.server_request, Into::into),
+            park: self.park_timeout.map_or(defaults.park, Into::into),
+            drain: self.drain_timeout.0,
+            ..defaults
+        }
     }
 }
 

@@ -6,11 +6,10 @@ use std::num::NonZeroU16;
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
+use mcp_bridge_common::config::{Back, Config, Front, Http, OnError, Remote, Transport, UploadMethod};
 use mcp_bridge_process::Launch;
-use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::common::{self, CommonFlags};
+use super::common::{self, ChosenServer, CommonFlags};
 use super::guard_check::GuardCheck;
 use super::listener::ListenerFlags;
 use super::logging::LogFlags;
@@ -19,9 +18,9 @@ use super::remote::RemoteFlags;
 use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
 use super::variables::{SECRET_VARIABLE, variable};
-use crate::config::edge::EdgeOptions;
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
-use crate::config::server_list::{Endpoint, EntryTransport};
+use crate::config::edge::EdgePlan;
+use crate::config::plan::{BackPlan, Mode, Plan, ServerPlan};
+use crate::config::server_list::{Endpoint, EntryTransport, ToolFilter};
 use crate::config::usage;
 use crate::inbound::stdin_is_pipe;
 
@@ -29,71 +28,56 @@ const EXAMPLES: &str = "Examples:
   mcp-bridge-host connect https://example.com/mcp --auth 'Bearer KEY'
   mcp-bridge-host connect https://example.com/mcp --port 9000";
 
-#[derive(Args, Serialize)]
+#[derive(Args)]
 #[command(after_help = EXAMPLES, group(ArgGroup::new("target").args(["url", "target_url", "streamable_http", "sse", "servers"])))]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct ConnectArgs {
     /// The server [default: $TARGET_URL, or $URI]
-    #[serde(skip)]
     url: Option<String>,
     #[arg(value_name = "CALLBACK_PORT", conflicts_with = "callback_port", hide = true)]
-    #[serde(skip)]
     bare_callback_port: Option<NonZeroU16>,
     /// A client to start, and to talk to in the place of our own stdio
     #[arg(last = true, value_name = "CLIENT", conflicts_with = "port")]
-    #[serde(skip)]
     client: Vec<OsString>,
     /// The server, to be used with $AUTH or $BEARER_TOKEN
     #[arg(long, value_name = "URL", hide_short_help = true)]
-    #[serde(skip)]
     target_url: Option<String>,
     #[arg(long = "streamableHttp", conflicts_with = "transport", hide = true)]
-    #[serde(skip)]
     streamable_http: Option<String>,
     #[arg(long, conflicts_with = "transport", hide = true)]
-    #[serde(skip)]
     sse: Option<String>,
     #[command(flatten)]
-    #[serde(skip)]
     list: ListFlags,
     #[command(flatten)]
-    #[serde(skip)]
     remote: RemoteFlags,
     #[arg(long = "outputTransport", value_parser = ["stdio"], conflicts_with = "port", hide = true)]
-    #[serde(skip)]
     _output_transport: Option<String>,
     /// [default: http-first]
     #[arg(long, value_parser = transports(), hide_short_help = true)]
-    transport: Option<String>,
+    transport: Option<Transport>,
     /// The method of the ndjson transport [default: POST]
-    #[arg(long, value_parser = ["POST", "PUT"], ignore_case = true, hide_short_help = true)]
-    method: Option<String>,
+    #[arg(long, value_parser = units::choice(&[("POST", UploadMethod::Post), ("PUT", UploadMethod::Put)]), ignore_case = true, hide_short_help = true)]
+    method: Option<UploadMethod>,
     /// Whether a failed connection is tried again, or ends the bridge [default: retry]
-    #[arg(long, value_name = "CHOICE", value_parser = ["retry", "exit"], hide_short_help = true)]
-    on_error: Option<String>,
+    #[arg(long, value_name = "CHOICE", value_parser = units::choice(&[("retry", OnError::Retry), ("exit", OnError::Exit)]), hide_short_help = true)]
+    on_error: Option<OnError>,
     /// How long a request that did not run is tried again [default: 8]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     retry_for: Option<Seconds>,
     /// Talk to the client over stdio, whatever $PORT says
     #[arg(long, conflicts_with = "port", hide_short_help = true)]
-    #[serde(skip)]
     stdio: bool,
     #[command(flatten)]
-    #[serde(skip)]
     oauth: OAuthFlags,
     #[command(flatten)]
-    #[serde(skip)]
     listener: ListenerFlags,
     #[command(flatten)]
-    #[serde(skip)]
     common: CommonFlags,
 }
 
 impl ConnectArgs {
     pub(super) fn into_plan(mut self) -> Result<(Plan, LogFlags)> {
         self.read_environment()?;
-        self.method = self.method.map(|method| method.to_ascii_uppercase());
-        let is_ndjson = self.transport.as_deref() == Some("ndjson");
+        let is_ndjson = self.transport == Some(Transport::Ndjson);
         if self.method.is_some() && !is_ndjson {
             return Err(usage("--method goes with --transport ndjson"));
         }
@@ -103,29 +87,30 @@ impl ConnectArgs {
         let mut warnings = Vec::new();
         self.guards().check_environment(&mut warnings);
         self.guards().check_command(&self.client, &mut warnings);
-        let (mut back, own) = self.back(&mut warnings)?;
-        let front = match self.listener.port {
+        let mut server = self.choose(&mut warnings)?;
+        server.remote = self.remote_settings(server.remote);
+        let mode = match self.listener.port {
             Some(_) if is_ndjson => {
                 return Err(usage("--transport ndjson has one client, on stdio, and cannot be used with --port"));
             }
             Some(_) => {
-                let max_message = self.common.max_message();
-                servers::front([&mut back], self.oauth.is_used(), &self.listener, max_message, &mut warnings)?
+                let (backs, max_message) = ([&mut server.back], self.common.max_message());
+                let listener =
+                    servers::listener_for(backs, self.oauth.is_used(), &self.listener, max_message, &mut warnings)?;
+                let front = Front::Http(self.listener.http(Http::default()));
+                Mode::Http { listener, server: self.server_plan(front, server, &mut warnings)?, is_demo: false }
             }
             None => {
                 self.listener.expect_unused()?;
-                FrontPlan::Stdio(self.client()?)
+                // A replay of lines that are not MCP has nothing to translate.
+                let front = Front::Stdio { transparent: is_ndjson && self.common.interceptors.is_replay() };
+                Mode::Stdio { client: self.client()?, server: self.server_plan(front, server, &mut warnings)? }
             }
         };
-        if self.common.interceptors.is_replay() {
-            back = BackPlan::None { is_transparent: is_ndjson };
-        }
-        // The entry's part comes first, so that --transport beats it.
-        let settings = [own, json!(self), json!(self.listener)];
-        self.common.into_plan(front, back, &settings, warnings)
+        Ok(self.common.into_plan(mode, warnings))
     }
 
-    pub(super) fn into_edge_plan(mut self, edge: EdgeOptions) -> Result<(Plan, LogFlags)> {
+    pub(super) fn into_edge_plan(mut self, secret: Option<String>, forwards_auth: bool) -> Result<(Plan, LogFlags)> {
         self.listener.port = self.listener.port.or(port_variable()?);
         self.read_environment()?;
         let mut warnings = Vec::new();
@@ -136,42 +121,68 @@ impl ConnectArgs {
                 let EntryTransport::Endpoint(endpoint) = server.transport else {
                     return Err(usage(format!("{name} is a command, and the edge needs a URL; use serve")));
                 };
-                (*endpoint, self.common.policy.narrowed(&server.tools))
+                (*endpoint, server.tools)
             }
-            None => (self.typed_endpoint()?, Value::Null),
+            None => (self.typed_endpoint()?, ToolFilter::default()),
         };
         let target = self.remote.target(&endpoint.url, endpoint.headers)?;
-        if edge.forwards_auth && target.has_authorization() {
+        if forwards_auth && target.has_authorization() {
             return Err(usage("--forward-auth cannot be used where the bridge has an Authorization of its own"));
         }
         // A replica on loopback usually stands behind a load balancer.
         if target.has_credentials() {
             self.listener.expect_guard("anyone who reaches this replica")?;
         }
-        let (mut front, exposures) = self.listener.front(self.common.max_message(), false, false)?;
+        let (mut listener, exposures) = self.listener.options(self.common.max_message(), false)?;
         warnings.extend(exposures);
-        if edge.secret.is_none() {
+        if secret.is_none() {
             warnings.push(format!("{SECRET_VARIABLE} is not set, so only clients of 2026-07-28 can be served"));
         }
-        if let FrontPlan::Http { options, .. } = &mut front {
-            options.rules.forwards_authorization = edge.forwards_auth;
+        listener.rules.forwards_authorization = forwards_auth;
+        let (http, remote) = (self.listener.http(Http::for_edge()), self.remote_settings(Remote::for_edge()));
+        let config = Config {
+            policy: self.common.policy.rules(&tools),
+            ..self.common.config(Front::Http(http), Back::Remote(remote))?
+        };
+        let edge = EdgePlan { config, target, secret, forwards_auth };
+        Ok(self.common.into_plan(Mode::Edge { listener, edge }, warnings))
+    }
+
+    fn server_plan(&self, front: Front, mut server: ChosenServer, warnings: &mut Vec<String>) -> Result<ServerPlan> {
+        if self.common.interceptors.is_replay() {
+            server.back = BackPlan::None;
         }
-        let settings = [tools, json!(self), json!(self.listener)];
-        let (plan, logging) = self.common.into_plan(front, BackPlan::Remote(Box::new(target)), &settings, warnings)?;
-        Ok((Plan { edge: Some(edge), ..plan }, logging))
+        let mut plan = self.common.server_plan(front, server, None, warnings)?;
+        plan.config.server.on_error = self.on_error.unwrap_or_default();
+        Ok(plan)
+    }
+
+    /// These flags, over `defaults`.
+    fn remote_settings(&self, defaults: Remote) -> Remote {
+        Remote {
+            transport: self.transport.unwrap_or(defaults.transport),
+            method: self.method.unwrap_or(defaults.method),
+            retry_for: self.retry_for.map_or(defaults.retry_for, Into::into),
+            ping_interval: self.listener.ping_interval(),
+            ..defaults
+        }
     }
 
     fn guards(&self) -> GuardCheck<'_> {
         GuardCheck { listener: self.listener.port.map(|_| &self.listener), policy: &self.common.policy }
     }
 
-    /// With its own part of the core's configuration.
-    fn back(&self, warnings: &mut Vec<String>) -> Result<(BackPlan, Value)> {
+    fn choose(&self, warnings: &mut Vec<String>) -> Result<ChosenServer> {
         let guards = &self.guards();
         let Some((name, server)) = self.list.pick(None, guards, warnings)? else {
-            let only = self.streamable_http.as_ref().map(|_| "http-only").or(self.sse.as_ref().map(|_| "sse-only"));
+            let only = self
+                .streamable_http
+                .as_ref()
+                .map(|_| Transport::HttpOnly)
+                .or(self.sse.as_ref().map(|_| Transport::SseOnly));
             let target = servers::target(&self.typed_endpoint()?, &self.remote, &self.oauth, self.bare_callback_port)?;
-            return Ok((BackPlan::Remote(Box::new(target)), json!({ "transport": only })));
+            let remote = Remote { transport: only.unwrap_or_default(), ..Remote::default() };
+            return Ok(ChosenServer { remote, ..BackPlan::Remote(Box::new(target)).into() });
         };
         let has_remote_flags = self.remote.is_used() || self.oauth.is_used() || self.transport.is_some();
         if has_remote_flags && matches!(server.transport, EntryTransport::Program(_)) {
@@ -181,11 +192,11 @@ impl ConnectArgs {
             servers::expect_no_loop(&name, &server, listener)?;
         }
         let entry_flags = EntryFlags { child: None, remote: &self.remote, oauth: &self.oauth, guards };
-        let (mut back, own) = entry_flags.back(&name, server, warnings)??;
-        if let BackPlan::Process { launch, .. } = &mut back {
+        let mut server = entry_flags.choose(&name, server, warnings)??;
+        if let BackPlan::Process(launch) = &mut server.back {
             launch.inherit_stderr = self.listener.port.is_none();
         }
-        Ok((back, own))
+        Ok(server)
     }
 
     /// The variables have common names, so those that are risky count only where they were meant for us.
@@ -237,14 +248,18 @@ impl ConnectArgs {
 }
 
 /// Ours, and mcp-proxy's names for two of them.
-fn transports() -> impl TypedValueParser<Value = String> {
-    let ours = ["http-first", "sse-first", "http-only", "sse-only", "ndjson"].map(PossibleValue::new);
-    let theirs = ["streamablehttp", "sse"].map(|name| PossibleValue::new(name).hide(true));
-    PossibleValuesParser::new(ours.into_iter().chain(theirs)).map(|name| match name.as_str() {
-        "streamablehttp" => "http-only".into(),
-        "sse" => "sse-only".into(),
-        _ => name,
-    })
+fn transports() -> impl TypedValueParser<Value = Transport> {
+    const NAMES: [(&str, Transport); 7] = [
+        ("http-first", Transport::HttpFirst),
+        ("sse-first", Transport::SseFirst),
+        ("http-only", Transport::HttpOnly),
+        ("sse-only", Transport::SseOnly),
+        ("ndjson", Transport::Ndjson),
+        ("streamablehttp", Transport::HttpOnly),
+        ("sse", Transport::SseOnly),
+    ];
+    let names = NAMES.map(|(name, _)| PossibleValue::new(name).hide(matches!(name, "streamablehttp" | "sse")));
+    PossibleValuesParser::new(names).map(|name| units::meaning(&NAMES, &name))
 }
 
 fn port_variable() -> Result<Option<u16>> {

@@ -1,22 +1,24 @@
 //! `doctor`: the flags that reach a server, with no front.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Parser};
-use serde_json::{Value, json};
+use mcp_bridge_common::config::Front;
 
 use super::child::ChildFlags;
-use super::common::CommonFlags;
+use super::common::{ChosenServer, CommonFlags};
 use super::guard_check::GuardCheck;
 use super::oauth::OAuthFlags;
 use super::policy::PolicyFlags;
 use super::remote::RemoteFlags;
 use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
-use crate::commands::doctor::{DoctorPlan, ListedPlan, Subject};
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::commands::doctor::{DoctorPlan, ListedPlan, ServerToCheck, Subject};
+use crate::config::plan::BackPlan;
 use crate::config::server_list::{Endpoint, Entry, EntryState};
+use crate::config::target::Login;
 use crate::config::usage;
 
 const EXAMPLES: &str = "Examples:
@@ -61,22 +63,22 @@ impl DoctorArgs {
         let entry_flags = EntryFlags { child: Some(&self.child), remote: &self.remote, oauth: &self.oauth, guards };
         let is_whole_list = self.list.file().is_some() && self.list.name().is_none();
         let subject = if is_whole_list { self.all(&entry_flags)? } else { self.one(&entry_flags)? };
-        Ok(DoctorPlan { subject, timeout: self.timeout.0, wants_json: self.json })
+        Ok(DoctorPlan { subject, limits: defaults().wasm_limits(), timeout: self.timeout.0, wants_json: self.json })
     }
 
     fn one(&self, entry_flags: &EntryFlags) -> Result<Subject> {
         let mut warnings = Vec::new();
-        let back = match (self.list.pick(entry_flags.child, entry_flags.guards, &mut warnings)?, &self.url) {
-            (Some((name, server)), _) => entry_flags.back(&name, server, &mut warnings)?,
+        let chosen = match (self.list.pick(entry_flags.child, entry_flags.guards, &mut warnings)?, &self.url) {
+            (Some((name, server)), _) => entry_flags.choose(&name, server, &mut warnings)?,
             (None, Some(url)) => servers::target(&Endpoint::at(url), &self.remote, &self.oauth, None)
-                .map(|target| (BackPlan::Remote(Box::new(target)), Value::Null)),
+                .map(|target| BackPlan::Remote(Box::new(target)).into()),
             (None, None) => self
                 .child
                 .launch(self.command.clone(), entry_flags.guards, &mut warnings)
-                .map(|launch| (BackPlan::Process { launch, is_transparent: false }, Value::Null)),
+                .map(|launch| BackPlan::Process(launch).into()),
         };
-        match back {
-            Ok(back) => Ok(Subject::Server(self.plan(back, warnings)?)),
+        match chosen {
+            Ok(chosen) => Ok(Subject::Server(self.plan(chosen, warnings)?)),
             Err(error) if error.is::<std::io::Error>() => Ok(Subject::MissingCommand(error.to_string())),
             Err(error) => Err(error),
         }
@@ -91,8 +93,8 @@ impl DoctorArgs {
             self.list.entries(entry_flags.child, entry_flags.guards, &mut Vec::new())?
         {
             let state = match state {
-                EntryState::On(server) => match entry_flags.back(&name, *server, &mut warnings).flatten() {
-                    Ok(back) => ListedPlan::On(self.plan(back, warnings)?),
+                EntryState::On(server) => match entry_flags.choose(&name, *server, &mut warnings).flatten() {
+                    Ok(chosen) => ListedPlan::On(self.plan(chosen, warnings)?),
                     Err(error) => ListedPlan::Wrong(format!("{error:#}")),
                 },
                 EntryState::Off(cause) => ListedPlan::Off(cause),
@@ -104,12 +106,20 @@ impl DoctorArgs {
         Ok(Subject::List(listed))
     }
 
-    fn plan(&self, (mut back, own): (BackPlan, Value), warnings: Vec<String>) -> Result<Box<Plan>> {
-        if let BackPlan::Remote(target) = &mut back {
-            target.oauth.iter_mut().for_each(|options| options.may_log_in = false);
+    fn plan(&self, mut server: ChosenServer, mut warnings: Vec<String>) -> Result<Box<ServerToCheck>> {
+        if let BackPlan::Remote(target) = &mut server.back
+            && let Login::OAuth(options) = &mut target.login
+        {
+            options.may_log_in = false;
         }
-        let settings = json!({ "trace": true, "initTimeout": self.timeout, "timeout": self.timeout, "retryFor": 0 });
-        let defaults = Defaults::parse_from([super::NAME]).common;
-        defaults.plan(FrontPlan::Stdio(None), back, None, &[own, settings], warnings).map(Box::new)
+        server.remote.retry_for = Duration::ZERO;
+        let mut plan = defaults().server_plan(Front::Stdio { transparent: false }, server, None, &mut warnings)?;
+        plan.config.interception.trace = true;
+        (plan.config.timeouts.init, plan.config.timeouts.call) = (self.timeout.0, Some(self.timeout.0));
+        Ok(Box::new(ServerToCheck { plan, warnings }))
     }
+}
+
+fn defaults() -> CommonFlags {
+    Defaults::parse_from([super::NAME]).common
 }

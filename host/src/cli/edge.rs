@@ -8,7 +8,6 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use super::connect::ConnectArgs;
 use super::logging::LogFlags;
 use super::variables::{SECRET_VARIABLE, variable};
-use crate::config::edge::EdgeOptions;
 use crate::config::plan::Plan;
 use crate::config::usage;
 
@@ -44,8 +43,7 @@ impl EdgeArgs {
         if let Some(unknown) = names.find(|name| name.to_uppercase().starts_with(PREFIX) && !known.contains(name)) {
             return Err(usage(format!("the variable {unknown} is not one that the edge knows")));
         }
-        let options = EdgeOptions { secret: variable(SECRET_VARIABLE), forwards_auth: self.forwards_auth };
-        self.connect.into_edge_plan(options)
+        self.connect.into_edge_plan(variable(SECRET_VARIABLE), self.forwards_auth)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Value, json};
+use mcp_bridge_common::config::{Interception, Interceptor};
 
 use super::plugins::PluginFlags;
 use super::units;
@@ -65,8 +65,7 @@ pub(super) struct InterceptorFlags {
 }
 
 pub(super) struct LoadedInterceptors {
-    /// Keys of the core's configuration.
-    pub(super) config: Value,
+    pub(super) interception: Interception,
     pub(super) files: FileGrants,
     pub(super) plugins: PluginOptions,
     pub(super) observers: ObserverOptions,
@@ -122,13 +121,9 @@ impl InterceptorFlags {
         let interceptors = self.chain(&plugins, &files, warnings)?;
         let devtools = browser.or_else(|| self.devtools.then(Default::default));
         let observers = ObserverOptions { trace: self.trace, record: self.record.clone(), devtools };
-        let config = json!({
-            "interceptors": interceptors,
-            "seed": self.seed.map(|seed| seed.to_string()),
-            "trace": observers.want_traffic(),
-        });
+        let interception = Interception { trace: observers.want_traffic(), seed: self.seed, interceptors };
         let plugins = PluginOptions { plugins: wasm, limits: self.wasm.limits(), max_message };
-        Ok(LoadedInterceptors { config, files, plugins, observers, notices: notices.clone() })
+        Ok(LoadedInterceptors { interception, files, plugins, observers, notices: notices.clone() })
     }
 
     /// A flag changes its plugin where the config has put it.
@@ -151,7 +146,7 @@ impl InterceptorFlags {
 
     fn check(&self, back: &BackPlan, has_mocks: bool) -> Result<()> {
         anyhow::ensure!(
-            !matches!(back, BackPlan::None { .. }) || has_mocks || self.is_replay(),
+            !matches!(back, BackPlan::None) || has_mocks || self.is_replay(),
             "no command: give one, or let --stdio-mocks-file or --replay stand in for it"
         );
         anyhow::ensure!(
@@ -163,33 +158,35 @@ impl InterceptorFlags {
         Ok(())
     }
 
-    fn chain(&self, plugins: &[PluginEntry], files: &FileGrants, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
+    fn chain(
+        &self,
+        plugins: &[PluginEntry],
+        files: &FileGrants,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Interceptor>> {
         let last_mocks = plugins.iter().rposition(PluginEntry::is_mocks);
         let mut chain = Vec::new();
         for (place, plugin) in plugins.iter().enumerate() {
             chain.push(match plugin {
-                PluginEntry::Latency { min, max } => {
-                    json!({ "kind": "latency", "min": min.as_secs_f64(), "max": max.as_secs_f64() })
-                }
+                PluginEntry::Latency { min, max } => Interceptor::Latency { min: *min, max: *max },
                 PluginEntry::Wasm(plugin) => {
                     let earlier = plugins[..place].iter().filter_map(PluginEntry::as_wasm).count();
-                    json!({ "kind": "plugin", "grant": FIRST_PLUGIN + earlier as Grant, "name": plugin.name() })
+                    Interceptor::Plugin { grant: FIRST_PLUGIN + earlier as Grant, name: plugin.name() }
                 }
-                PluginEntry::Mocks { file, block_unmocked } => json!({
-                    "kind": "mocks",
-                    "grant": files.grant_mocks(file.clone(), warnings)?,
-                    "blockUnmocked": *block_unmocked || self.block_unmocked && last_mocks == Some(place),
-                }),
+                PluginEntry::Mocks { file, block_unmocked } => Interceptor::Mocks {
+                    grant: files.grant_mocks(file.clone(), warnings)?,
+                    block_unmocked: *block_unmocked || self.block_unmocked && last_mocks == Some(place),
+                },
             });
         }
         if self.error_rate.or(self.drop_rate).is_some() {
             let [errors, drops] = [self.error_rate, self.drop_rate].map(Option::unwrap_or_default);
             anyhow::ensure!(errors + drops <= 1.0 + f64::EPSILON, "--error-rate and --drop-rate add up to over 100%");
             let place = plugins.iter().position(PluginEntry::is_mocks).unwrap_or(chain.len());
-            chain.insert(place, json!({ "kind": "faults", "errorRate": errors, "dropRate": drops }));
+            chain.insert(place, Interceptor::Faults { error_rate: errors, drop_rate: drops });
         }
         if let Some(path) = &self.replay {
-            chain.push(json!({ "kind": "replay", "grant": files.grant_recording(path)? }));
+            chain.push(Interceptor::Replay { grant: files.grant_recording(path)? });
         }
         Ok(chain)
     }

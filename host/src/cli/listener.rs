@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use mcp_bridge_common::defaults::{MESSAGE_PATH, PATH, SSE_PATH};
+use mcp_bridge_common::config::Http;
 use mcp_bridge_gate::{Rules, normalize_origin};
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::credentials::{Credential, CredentialParser, is_placeholder};
 use super::issuer::IssuerFlags;
@@ -16,7 +14,6 @@ use super::units::{self, Seconds};
 use super::usage_errors::shown;
 use super::variables::{API_KEY_VARIABLE, FOREIGN_KEY_VARIABLE};
 use crate::config::listener::ListenerOptions;
-use crate::config::plan::FrontPlan;
 use crate::config::usage;
 use crate::net::listen::resolve;
 use crate::net::urls;
@@ -25,24 +22,20 @@ use crate::net::urls;
 pub(super) const PING: &str = "ping";
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
-#[derive(Args, Serialize)]
+#[derive(Args)]
 #[command(next_help_heading = "HTTP endpoint")]
-#[serde(rename_all = "camelCase")]
 pub(super) struct ListenerFlags {
     /// The port to listen on; 0 picks a free one [default under serve: 8000]
     #[arg(long)]
-    #[serde(skip)]
     pub(super) port: Option<u16>,
     /// The address to listen on, or with no --port that of a login's callback [default: localhost]
     #[arg(long, value_name = "ADDRESS")]
-    #[serde(skip)]
     host: Option<String>,
     /// Write the port to this file once listening
     #[arg(long, value_name = "FILE", hide_short_help = true)]
-    #[serde(skip)]
     port_file: Option<PathBuf>,
     /// The MCP endpoint
-    #[arg(long, alias = "streamableHttpPath", default_value = PATH, value_parser = path, hide_short_help = true)]
+    #[arg(long, alias = "streamableHttpPath", default_value = Http::PATH, value_parser = path, hide_short_help = true)]
     path: String,
     /// The stream of the 2024-11-05 transport [default: /sse]
     #[arg(long, alias = "ssePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
@@ -55,7 +48,6 @@ pub(super) struct ListenerFlags {
     base_url: Option<String>,
     /// The health check
     #[arg(long, alias = "healthEndpoint", value_name = "PATH", default_value = "/health", value_parser = path, hide_short_help = true)]
-    #[serde(skip)]
     health: Vec<String>,
     /// Issue and need no session ids
     #[arg(long, hide_short_help = true)]
@@ -66,81 +58,64 @@ pub(super) struct ListenerFlags {
 
     /// Require this key, or ${NAME}, or those in @FILE; repeatable
     #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = CredentialParser::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
-    #[serde(skip)]
     api_key: Vec<Credential>,
     #[command(flatten)]
-    #[serde(skip)]
     issuer: IssuerFlags,
     /// Let others use the credentials that the bridge holds, with no key
     #[arg(long, hide_short_help = true)]
-    #[serde(skip)]
     no_auth: bool,
     /// Let web pages call: those of the given origins, or else any
     #[arg(long, value_name = "ORIGIN", num_args = 0.., value_delimiter = ',')]
-    #[serde(skip)]
     cors: Option<Vec<String>>,
     /// Let pages of this origin call; repeatable
     #[arg(long, value_name = "ORIGIN", num_args = 1.., value_delimiter = ',', hide_short_help = true)]
-    #[serde(skip)]
     allow_origin: Vec<String>,
     /// A name under which clients reach the bridge; repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',', hide_short_help = true)]
-    #[serde(skip)]
     public_host: Vec<String>,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key", hide_short_help = true)]
-    #[serde(skip)]
     tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert", hide_short_help = true)]
-    #[serde(skip)]
     tls_key: Option<PathBuf>,
 
     /// Requests a second for each key or subject, or else for each address
     #[arg(long, value_name = "N", value_parser = units::rate, hide_short_help = true)]
-    #[serde(skip)]
     rate_limit: Option<f64>,
     /// Open sessions [default: 100000, or 64 with --isolate session]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_sessions: Option<u32>,
     /// Open connections
     #[arg(long, value_name = "N", default_value = "16384", hide_short_help = true)]
-    #[serde(skip)]
     max_connections: usize,
     /// End a session that has been idle this long [default: 1800]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     session_timeout: Option<Seconds>,
     #[arg(long = "sessionTimeout", value_parser = units::milliseconds, conflicts_with = "session_timeout", hide = true)]
-    #[serde(rename = "sessionTimeout", skip_serializing_if = "Option::is_none")]
     session_timeout_ms: Option<Seconds>,
     /// How often a quiet stream gets a comment [default: 15]
     #[arg(long, value_name = "TIME", value_parser = keep_alive, hide_short_help = true)]
-    #[serde(flatten)]
     keep_alive: Option<KeepAlive>,
     /// Ping a server at a URL this often, to keep its session; under connect, --keep-alive alone means 30
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
-    #[serde(skip_serializing_if = "Option::is_none")]
     ping_interval: Option<Seconds>,
     /// What is kept for a client that resumes a stream [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
     resume_buffer: Option<usize>,
     /// How long a request's head may take to arrive
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "10", hide_short_help = true)]
-    #[serde(skip)]
     header_timeout: Seconds,
     /// Drop a client that neither sends its body nor reads its reply for this long
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "60", hide_short_help = true)]
-    #[serde(skip)]
     stall_timeout: Seconds,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 enum KeepAlive {
-    #[serde(rename = "keepAlive")]
     Comments(Seconds),
     /// As mcp-remote means the flag.
-    #[serde(rename = "pingInterval")]
-    Pings(Seconds),
+    Pings,
 }
 
 impl ListenerFlags {
@@ -202,26 +177,42 @@ impl ListenerFlags {
 
     /// A login is a credential too, and is not lent to whoever reaches the port.
     pub(super) fn may_lend_login(&self, max_message: usize) -> bool {
-        self.front(max_message, true, false).is_ok()
+        self.options(max_message, true).is_ok()
     }
 
-    /// The keys of the core's configuration for a server whose paths begin with `mount`.
-    pub(super) fn paths_below(&self, mount: &str) -> Value {
-        let below = |path: Option<&str>, usual: &str| format!("{mount}{}", path.unwrap_or(usual));
-        json!({
-            "path": below(None, &self.path),
-            "ssePath": below(self.sse_path.as_deref(), SSE_PATH),
-            "messagePath": below(self.message_path.as_deref(), MESSAGE_PATH),
-        })
+    /// The core's side of the endpoint: these flags, over `defaults`.
+    pub(super) fn http(&self, defaults: Http) -> Http {
+        let comments = if let Some(KeepAlive::Comments(interval)) = self.keep_alive { Some(interval) } else { None };
+        Http {
+            path: self.path.clone(),
+            sse_path: self.sse_path.clone().unwrap_or(defaults.sse_path),
+            message_path: self.message_path.clone().unwrap_or(defaults.message_path),
+            base_url: self.base_url.clone().filter(|url| !url.is_empty()),
+            stateless: self.stateless,
+            isolate: defaults.isolate,
+            metrics: self.metrics,
+            max_sessions: self.max_sessions.map(|count| count as usize),
+            resume_buffer: self.resume_buffer.unwrap_or(defaults.resume_buffer),
+            keep_alive: comments.map_or(defaults.keep_alive, Into::into),
+            session_timeout: self
+                .session_timeout
+                .or(self.session_timeout_ms)
+                .map_or(defaults.session_timeout, Into::into),
+        }
     }
 
-    /// The front, and what the user should be warned of.
-    pub(super) fn front(
+    /// For a server at a URL.
+    pub(super) fn ping_interval(&self) -> Option<Duration> {
+        let of_keep_alive = matches!(self.keep_alive, Some(KeepAlive::Pings)).then_some(PING_INTERVAL);
+        self.ping_interval.map(Into::into).or(of_keep_alive)
+    }
+
+    /// The host's side of the endpoint, and what the user should be warned of.
+    pub(super) fn options(
         &self,
         max_message: usize,
         holds_credentials: bool,
-        is_demo: bool,
-    ) -> Result<(FrontPlan, Vec<String>)> {
+    ) -> Result<(ListenerOptions, Vec<String>)> {
         let host = self.host.as_deref().unwrap_or("localhost");
         let addresses = resolve(host)?;
         let is_loopback = addresses.iter().all(|address| address.is_loopback());
@@ -265,7 +256,7 @@ impl ListenerFlags {
             forwards_authorization: false,
             rate_limit: self.rate_limit,
         };
-        let endpoints = vec![self.path.clone(), self.sse_path.clone().unwrap_or_else(|| SSE_PATH.into())];
+        let endpoints = vec![self.path.clone(), self.sse_path.clone().unwrap_or_else(|| Http::SSE_PATH.into())];
         let options = ListenerOptions {
             addresses,
             port: self.port.unwrap_or(8000),
@@ -273,6 +264,7 @@ impl ListenerFlags {
             tls: self.tls_cert.clone().zip(self.tls_key.clone()),
             rules,
             oauth: self.issuer.policy(is_loopback, &names, endpoints)?,
+            path: self.path.clone(),
             mounts: vec![String::new()],
             health_paths: self.health.iter().map(|path| path.trim_end_matches('/').to_owned()).collect(),
             max_connections: self.max_connections,
@@ -280,16 +272,12 @@ impl ListenerFlags {
             header_timeout: self.header_timeout.0,
             stall_timeout: self.stall_timeout.0,
         };
-        Ok((FrontPlan::Http { options: Box::new(options), path: self.path.clone(), is_demo }, warnings))
+        Ok((options, warnings))
     }
 }
 
 fn keep_alive(text: &str) -> Result<KeepAlive, String> {
-    if text == PING {
-        Ok(KeepAlive::Pings(Seconds(PING_INTERVAL)))
-    } else {
-        units::period(text).map(KeepAlive::Comments)
-    }
+    if text == PING { Ok(KeepAlive::Pings) } else { units::period(text).map(KeepAlive::Comments) }
 }
 
 /// A URL, a path or nothing, as supergateway takes it.
@@ -318,14 +306,15 @@ mod tests {
     #[test]
     fn keep_alive_pings_only_without_a_value() {
         for (flags, expected) in [
-            ("--keep-alive", [None, Some(30.0)]),
-            ("--keep-alive 5", [Some(5.0), None]),
-            ("--keep-alive --ping-interval 60", [None, Some(60.0)]),
+            ("--keep-alive", (15, Some(30))),
+            ("--keep-alive 5", (5, None)),
+            ("--keep-alive --ping-interval 60", (15, Some(60))),
         ] {
             let line = ["bridge", "connect"].into_iter().chain(flags.split(' '));
             let matches = other_bridges::adapt(Cli::command()).get_matches_from(line);
-            let config = json!(ListenerFlags::from_arg_matches(matches.subcommand().unwrap().1).unwrap());
-            assert_eq!(["keepAlive", "pingInterval"].map(|key| config[key].as_f64()), expected, "{flags}");
+            let listener = ListenerFlags::from_arg_matches(matches.subcommand().unwrap().1).unwrap();
+            let comments = listener.http(Http::default()).keep_alive.as_secs();
+            assert_eq!((comments, listener.ping_interval().map(|time| time.as_secs())), expected, "{flags}");
         }
     }
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use mcp_bridge_common::config::LogLevel;
 
-use crate::telemetry::log::{self, Format, Level};
+use crate::telemetry::log::{self, Format};
 
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
@@ -49,15 +50,15 @@ impl LogFlags {
         self.log_level = self.log_level.or_else(|| LevelFlag::from_str(&level?, true).ok());
     }
 
-    pub(super) fn level(&self) -> Level {
+    pub(super) fn level(&self) -> LogLevel {
         match self.log_level {
-            _ if self.debug => Level::Debug,
-            _ if self.silent => Level::None,
-            Some(LevelFlag::None) => Level::None,
-            Some(LevelFlag::Error) => Level::Error,
-            Some(LevelFlag::Warn) => Level::Warn,
-            Some(LevelFlag::Info) | None => Level::Info,
-            Some(LevelFlag::Debug) => Level::Debug,
+            _ if self.debug => LogLevel::Debug,
+            _ if self.silent => LogLevel::None,
+            Some(LevelFlag::None) => LogLevel::None,
+            Some(LevelFlag::Error) => LogLevel::Error,
+            Some(LevelFlag::Warn) => LogLevel::Warn,
+            Some(LevelFlag::Info) | None => LogLevel::Info,
+            Some(LevelFlag::Debug) => LogLevel::Debug,
         }
     }
 

@@ -65,7 +65,7 @@ impl LoginArgs {
             None => Endpoint::at(self.url.as_deref().unwrap_or_default()),
         };
         let target = servers::target(&endpoint, &self.remote, &self.oauth, self.bare_callback_port)?;
-        let options = target.oauth.clone().ok_or_else(|| usage("that server's entry switches OAuth off"))?;
+        let options = target.oauth().cloned().ok_or_else(|| usage("that server's entry switches OAuth off"))?;
         self.logging.start(target.secrets())?;
         warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok((target, options))

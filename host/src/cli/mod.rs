@@ -1,7 +1,6 @@
 //! The command line, and the plan that it stands for.
 //!
-//! A flag that only the core needs is a serialized field: its name in camel case is its key in the
-//! configuration, and the core holds its default.
+//! A flag that the core needs sets a field of `mcp_bridge_common::config`, which holds its default.
 
 mod child;
 mod common;
@@ -188,7 +187,31 @@ impl Verb {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::{CommandFactory, Parser};
+
+    use super::{NAME, Verb};
+
+    #[test]
+    fn the_defaults_that_the_help_gives_are_those_of_the_config() {
+        let mut compared = 0;
+        for words in [["serve", "--demo"], ["connect", "http://localhost/mcp"]] {
+            let config = |flag: &[&str]| {
+                let verb = Verb::try_parse_from([&[NAME], &words[..], flag].concat()).ok()?;
+                Some(verb.into_plan().ok()?.0.mode.configs()[0].clone())
+            };
+            let (usual, definition) = (config(&[]).unwrap(), Verb::command());
+            for flag in definition.find_subcommand(words[0]).unwrap().get_arguments() {
+                let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+                let default = help.split_once("[default: ").and_then(|(_, rest)| rest.strip_suffix(']'));
+                let Some((name, default)) = flag.get_long().zip(default) else { continue };
+                // A default that is a description, such as "never", is no value.
+                let Some(given) = config(&[&format!("--{name}"), default]) else { continue };
+                assert_eq!(given, usual, "--{name} {default}");
+                compared += 1;
+            }
+        }
+        assert!(compared >= 30, "{compared}");
+    }
 
     #[test]
     fn the_definition_is_consistent() {

@@ -6,7 +6,7 @@ use clap::error::{ContextKind, Error, ErrorKind};
 use super::listener::PING;
 use super::usage_errors::raw;
 use super::variables::variable;
-use crate::config::plan::{BackPlan, Plan};
+use crate::config::plan::{BackPlan, Mode, Plan};
 
 const ADVICE: &[(&[&str], &str)] = &[
     // supergateway
@@ -76,12 +76,19 @@ pub(super) fn adapt(command: Command) -> Command {
 
 /// These are only warned of, since they may be set for another program.
 pub(super) fn unused_variables(plan: &Plan) -> Vec<String> {
-    let BackPlan::Remote(target) = &plan.back else { return Vec::new() };
+    let target = match &plan.mode {
+        Mode::Stdio { server, .. } | Mode::Http { server, .. } => match &server.back {
+            BackPlan::Remote(target) => target,
+            _ => return Vec::new(),
+        },
+        Mode::Edge { edge, .. } => &edge.target,
+        Mode::ServerSet { .. } => return Vec::new(),
+    };
     let variables = [
         ("API_ACCESS_TOKEN", true, "to send it to this server, add --auth 'Bearer ${API_ACCESS_TOKEN}'"),
         (
             "MCP_REMOTE_CONFIG_DIR",
-            target.oauth.is_some() && variable("MCP_BRIDGE_TOKEN_DIR").is_none(),
+            target.oauth().is_some() && variable("MCP_BRIDGE_TOKEN_DIR").is_none(),
             "to choose where logins are kept, set MCP_BRIDGE_TOKEN_DIR",
         ),
     ];

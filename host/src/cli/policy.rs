@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Value, json};
+use mcp_bridge_common::config::{ToolPolicy, Transport};
 
 use crate::config::files::FileGrants;
 use crate::config::pins::ToolPins;
@@ -26,24 +26,27 @@ pub(super) struct PolicyFlags {
 }
 
 impl PolicyFlags {
-    /// Keys of the core's configuration. `settings` are the verb's own.
-    pub(super) fn load(&self, settings: &[Value], files: &FileGrants, server: Option<&str>) -> Result<Value> {
-        let is_filtered = |part: &Value| !part["allowTools"].is_null() || !part["denyTools"].is_null();
-        let is_used = self.has_globs() || self.pin_tools.is_some() || settings.iter().any(is_filtered);
-        if is_used && settings.iter().any(|part| part["transport"] == "ndjson") {
+    /// Grants the file of pins, if there is one.
+    pub(super) fn load(
+        &self,
+        entry: &ToolFilter,
+        transport: Transport,
+        files: &FileGrants,
+        server: Option<&str>,
+    ) -> Result<ToolPolicy> {
+        let rules = self.rules(entry);
+        if transport == Transport::Ndjson && (rules.has_rules() || self.pin_tools.is_some()) {
             return Err(usage("a tool policy cannot hold under --transport ndjson, whose lines are not MCP"));
         }
         let pins = self.pin_tools.as_deref().map(|file| ToolPins::new(file, server)).transpose()?;
-        let mut config = self.narrowed(&ToolFilter::default());
-        config["pinTools"] = json!(pins.map(|pins| files.grant_pins(pins)));
-        Ok(config)
+        Ok(ToolPolicy { pin_tools: pins.map(|pins| files.grant_pins(pins)), ..rules })
     }
 
-    /// The keys for the tools that both the flags and an entry of a list leave on.
-    pub(super) fn narrowed(&self, entry: &ToolFilter) -> Value {
+    /// For the tools that both the flags and an entry of a list leave on.
+    pub(super) fn rules(&self, entry: &ToolFilter) -> ToolPolicy {
         let allowed = (!self.allow_tool.is_empty()).then(|| self.allow_tool.clone());
         let ToolFilter { allowed, denied } = ToolFilter { allowed, denied: self.deny_tool.clone() }.and(entry);
-        json!({ "allowTools": allowed, "denyTools": (!denied.is_empty()).then_some(denied) })
+        ToolPolicy { allow_tools: allowed, deny_tools: denied, pin_tools: None }
     }
 
     pub(super) fn has_globs(&self) -> bool {

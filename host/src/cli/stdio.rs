@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
-use mcp_bridge_process::Launch;
+use mcp_bridge_common::config::Front;
 
 use super::child::ChildFlags;
 use super::common::CommonFlags;
@@ -13,7 +13,7 @@ use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
 use super::remote::RemoteFlags;
 use super::servers::{EntryFlags, ListFlags};
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::config::plan::{BackPlan, Mode, Plan};
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host stdio --trace npx -y @modelcontextprotocol/server-everything
@@ -39,29 +39,24 @@ pub(crate) struct StdioArgs {
 impl StdioArgs {
     pub(super) fn into_plan(mut self) -> Result<(Plan, LogFlags)> {
         self.common.interceptors.looks_for_config = true;
-        let (is_transparent, is_replay, mut warnings) =
-            (!self.translate, self.common.interceptors.is_replay(), Vec::new());
+        let (is_replay, mut warnings) = (self.common.interceptors.is_replay(), Vec::new());
         let (child, guards) = (&self.child, &GuardCheck { listener: None, policy: &self.common.policy });
         child.check(guards, &mut warnings)?;
         let entry_flags =
             EntryFlags { child: Some(child), remote: &RemoteFlags::default(), oauth: &OAuthFlags::default(), guards };
         let (name, server) = self.list.pick(Some(child), guards, &mut warnings)?.unzip();
-        let (back, settings) = match name.as_deref().zip(server) {
-            Some((name, server)) => Some(entry_flags.back(name, server, &mut warnings)??).unzip(),
-            None if self.command.is_empty() || is_replay => (None, None),
-            None => (
-                Some(BackPlan::Process { launch: child.launch(self.command, guards, &mut warnings)?, is_transparent }),
-                None,
-            ),
+        let mut server = match name.as_deref().zip(server) {
+            Some((name, server)) => entry_flags.choose(name, server, &mut warnings)??,
+            None if self.command.is_empty() || is_replay => BackPlan::None.into(),
+            None => BackPlan::Process(child.launch(self.command, guards, &mut warnings)?).into(),
         };
-        let back = match back.filter(|_| !is_replay) {
-            Some(BackPlan::Process { launch, .. }) => BackPlan::Process {
-                launch: Launch { inherit_stderr: self.translate, foreground: true, ..launch },
-                is_transparent,
-            },
-            other => other.unwrap_or(BackPlan::None { is_transparent }),
-        };
-        let plan = self.common.plan(FrontPlan::Stdio(None), back, name.as_deref(), settings.as_slice(), warnings)?;
-        Ok((plan, self.common.logging))
+        match &mut server.back {
+            back if is_replay => *back = BackPlan::None,
+            BackPlan::Process(launch) => (launch.inherit_stderr, launch.foreground) = (self.translate, true),
+            BackPlan::Remote(_) | BackPlan::None => {}
+        }
+        let transparent = !self.translate && !matches!(server.back, BackPlan::Remote(_));
+        let server = self.common.server_plan(Front::Stdio { transparent }, server, name.as_deref(), &mut warnings)?;
+        Ok(self.common.into_plan(Mode::Stdio { client: None, server }, warnings))
     }
 }

@@ -1,17 +1,53 @@
-//! Values with units.
+//! Values with units, and words with meanings.
 
+use std::fmt;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub(super) use mcp_bridge_common::units::size;
 
-/// Written to the core's configuration as a number of seconds.
+/// Shown as a number of seconds, for a default.
 #[derive(Clone, Copy)]
 pub(super) struct Seconds(pub(super) Duration);
 
-impl serde::Serialize for Seconds {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(self.0.as_secs_f64())
+/// Shown in the largest binary unit that divides it, for a default.
+#[derive(Clone, Copy)]
+pub(super) struct Size(pub(super) usize);
+
+impl Seconds {
+    /// For a flag where zero means never.
+    pub(super) fn or_off(self) -> Option<Duration> {
+        Some(self.0).filter(|time| !time.is_zero())
     }
+}
+
+impl From<Seconds> for Duration {
+    fn from(Seconds(time): Seconds) -> Self {
+        time
+    }
+}
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_secs_f64().fmt(f)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = (self.0.trailing_zeros() as usize / 10).min(3);
+        write!(f, "{}{}", self.0 >> (10 * power), ["", "KiB", "MiB", "GiB"][power])
+    }
+}
+
+/// One of these words, each with its meaning.
+pub(super) fn choice<T: Copy + Send + Sync>(words: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words.iter().map(|(word, _)| *word)).map(|given| meaning(words, &given))
+}
+
+/// `given` is one that clap has accepted, perhaps in another case.
+pub(super) fn meaning<T: Copy>(words: &[(&str, T)], given: &str) -> T {
+    words.iter().find(|(word, _)| word.eq_ignore_ascii_case(given)).expect("it is one of the words").1
 }
 
 pub(super) fn duration(text: &str) -> Result<Seconds, String> {

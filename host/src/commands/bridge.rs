@@ -1,137 +1,81 @@
-//! Carries out a plan, from the first instance of the core to the last process.
+//! Carries out a plan: loads the core, and runs the plan's mode until it ends or a signal ends it.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
-use mcp_bridge_process::{Signals, Stop};
-use serde_json::json;
+use mcp_bridge_common::config::{Config, Isolation};
+use tokio::runtime::Builder;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::{demo, edge, server_set};
-use crate::channel::{self, reply_budget};
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use super::signals::SignalWatcher;
+use super::{edge, serve, server_set, stdio};
+use crate::channel::reply_budget;
+use crate::config::plan::{Mode, Plan};
 use crate::engine::edge::EdgeComponent;
-use crate::engine::supervisor::{SharedResources, Supervisor};
-use crate::inbound::http::{Forwarder, HttpFront};
-use crate::inbound::stdio::StdioFront;
+use crate::engine::guards;
+use crate::engine::supervisor::SharedResources;
 use crate::net::loop_detection;
+use crate::os::runtime;
 use crate::telemetry::log;
-use crate::wasm::{Core, Loader};
-
-/// After the drain time, what is left for the last messages and for processes to end.
-const SHUTDOWN_MARGIN: Duration = Duration::from_secs(6);
+use crate::wasm::{Core, Loader, WasmLimits};
 
 /// Returns the exit code. Without a file, the core is the embedded one.
-pub(crate) async fn run(plan: Plan, core: Option<&Path>, loader: Loader) -> Result<i32> {
+pub(crate) fn run(Plan { mode, limits, checksums, warnings }: Plan, core_file: Option<&Path>) -> Result<i32> {
+    mode.servers().iter().flat_map(|server| &server.notices).for_each(|notice| log::announce(notice));
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    runtime::raise_descriptor_limit();
+    let loader = Loader::new(&checksums)?;
+    // At the edge no request shares anything with another, so all processor cores can serve.
+    let tasks = if let Mode::Edge { .. } = mode { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    runtime::block_with(tasks, run_mode(mode, limits, core_file, loader))?
+}
+
+async fn run_mode(mode: Mode, limits: WasmLimits, core_file: Option<&Path>, loader: Loader) -> Result<i32> {
     mcp_bridge_process::reap_orphans();
-    let mut signals = Signals::new()?;
-    let catches_others = matches!(plan.back, BackPlan::Process { is_transparent: true, .. });
-    if catches_others {
-        signals.catch_others()?;
-    } else {
-        signals.catch_fatal()?;
-    }
-    if let FrontPlan::Http { options, .. } = &plan.front {
-        loop_detection::mark_requests()?;
-        // Twice the largest message that the core has room for.
-        reply_budget::set_budget(plan.limits.memory / 2);
-        if options.is_open() && plan.config.get("isolate").is_some_and(|scope| scope == "session") {
-            warn!(
-                "clients of 2026-07-28 have no sessions, so under --isolate session they still share one server; \
-                 give each its own --api-key, or use --oauth-issuer"
-            );
-        }
-    }
+    let signals = SignalWatcher::new(&mode)?;
+    prepare_to_listen(&mode, limits)?;
     let (passed_signals, stopping) = (broadcast::Sender::new(4), CancellationToken::new());
-    let time_limit = (!plan.back.is_transparent()).then_some(plan.drain_timeout + SHUTDOWN_MARGIN);
+    let wanted = guards::wanted(&mode.configs());
+    let check_guards = |core: &_, is_foreign| match core_file {
+        Some(file) if is_foreign => guards::check(core, file, &wanted, limits),
+        _ => Ok(()),
+    };
+    let load_shared = || {
+        let core = Core::load(&loader, core_file)?;
+        check_guards(core.component(), core.is_foreign)?;
+        let (loader, passed_signals, stopping) = (loader.clone(), passed_signals.clone(), stopping.clone());
+        anyhow::Ok(SharedResources { core, limits, loader, passed_signals, stopping })
+    };
     // A task, since the runtime wakes its own tasks more cheaply than the future that it blocks on.
-    let work = if plan.edge.is_some() {
-        let program = EdgeComponent::load(&loader, core)?;
-        warn_of_unenforced_guards(&plan, program.is_foreign);
-        tokio::spawn(edge::serve(program, plan, stopping.clone()))
-    } else {
-        let core = Core::load(&loader, core)?;
-        warn_of_unenforced_guards(&plan, core.is_foreign);
-        let shared =
-            SharedResources { core, loader, passed_signals: passed_signals.clone(), stopping: stopping.clone() };
-        tokio::spawn(serve(plan, shared))
+    let work = match mode {
+        Mode::Stdio { client, server } => tokio::spawn(stdio::run(client, server, load_shared()?)),
+        Mode::Http { listener, server, is_demo } => tokio::spawn(serve::run(listener, server, is_demo, load_shared()?)),
+        Mode::ServerSet { listener, servers } => tokio::spawn(server_set::run(listener, servers, load_shared()?)),
+        Mode::Edge { listener, edge } => {
+            let core = EdgeComponent::load(&loader, core_file)?;
+            check_guards(core.component(), core.is_foreign)?;
+            tokio::spawn(edge::run(listener, edge, core, limits, stopping.clone()))
+        }
     };
     tokio::select! {
         outcome = work => outcome?,
-        code = watch_signals(signals, &passed_signals, &stopping, time_limit, catches_others) => Ok(code),
+        code = signals.watch(&passed_signals, &stopping) => Ok(code),
     }
 }
 
-/// A core may ignore any key of its configuration, and the host cannot tell.
-fn warn_of_unenforced_guards(plan: &Plan, is_core_foreign: bool) {
-    let is_set = |key| plan.config.get(key).is_some_and(|value| !value.is_null() && *value != json!([]));
-    if is_core_foreign && ["allowTools", "denyTools", "pinTools", "interceptors"].into_iter().any(is_set) {
-        warn!("the tool policy, pins and plugins are applied by the core, and this core is not the bridge's own");
+fn prepare_to_listen(mode: &Mode, limits: WasmLimits) -> Result<()> {
+    let Some(listener) = mode.listener() else { return Ok(()) };
+    loop_detection::mark_requests()?;
+    // Twice the largest message that the core has room for.
+    reply_budget::set_budget(limits.memory / 2);
+    let isolates = mode.configs().into_iter().filter_map(Config::http).any(|http| http.isolate == Isolation::Session);
+    if listener.is_open() && isolates {
+        warn!(
+            "clients of 2026-07-28 have no sessions, so under --isolate session they still share one server; \
+             give each its own --api-key, or use --oauth-issuer"
+        );
     }
-}
-
-async fn serve(plan: Plan, shared: SharedResources) -> Result<i32> {
-    if let BackPlan::Set(_) = plan.back {
-        return server_set::serve(plan, shared).await;
-    }
-    let (mut supervisor, instance) = Supervisor::set_up(&plan, &shared, channel::inbox(), Default::default()).await?;
-    shared.loader.expect_checksums_used()?;
-    let driver = &mut supervisor.driver;
-    match plan.front {
-        FrontPlan::Stdio(client) => {
-            let front = StdioFront::start(driver, client.as_ref(), shared.passed_signals.subscribe())?;
-            let outcome = driver.drive(instance).await;
-            let (code, ()) =
-                tokio::join!(front.finish(*outcome.as_ref().unwrap_or(&1)), driver.grants.wait_for_processes());
-            outcome.map(|_| code)
-        }
-        FrontPlan::Http { options, path, is_demo } => {
-            let forwarder = Forwarder::new(&options, driver.inbox.clone(), driver.status.clone());
-            let front = HttpFront::start(*options, forwarder)?;
-            let url = format!("{}{path}", front.origin);
-            log::announce(&format!("listening on {url}"));
-            if is_demo {
-                demo::print_example(&url);
-            }
-            let outcome = supervisor.run_with_restarts(instance).await;
-            tokio::join!(front.finish(Duration::ZERO), supervisor.driver.grants.wait_for_processes());
-            outcome
-        }
-        FrontPlan::Shared => unreachable!("only a server of a set has this front"),
-    }
-}
-
-/// Returns only if the bridge must stop without waiting any longer: at a second signal, or when
-/// `time_limit` has run out after the first. With none, signals are only passed on.
-async fn watch_signals(
-    mut signals: Signals,
-    passed: &broadcast::Sender<Stop>,
-    stopping: &CancellationToken,
-    time_limit: Option<Duration>,
-    catches_others: bool,
-) -> i32 {
-    let time_limit = loop {
-        let stop = signals.next().await;
-        // Nobody listens where there is no transparent process, or only its output is left.
-        let was_passed = passed.send(stop).is_ok();
-        match (time_limit, stop) {
-            (None, _) if was_passed => {}
-            (None, Stop::Other(_)) if catches_others => {}
-            (None, _) | (_, Stop::Other(_)) => {
-                warn!("ended by {stop}");
-                return stop.exit_code();
-            }
-            (Some(time_limit), _) => {
-                info!("got {stop}; stopping");
-                break time_limit;
-            }
-        }
-    };
-    stopping.cancel();
-    _ = tokio::time::timeout(time_limit, signals.next()).await;
-    warn!("stopping without waiting any longer");
-    1
+    Ok(())
 }

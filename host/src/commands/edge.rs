@@ -5,26 +5,29 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
+use crate::config::edge::EdgePlan;
+use crate::config::listener::ListenerOptions;
 use crate::engine::edge::{EdgeComponent, Replica};
 use crate::inbound::http::{EdgeHandler, HttpFront};
 use crate::telemetry::log;
+use crate::wasm::WasmLimits;
 
 const FIRST_REPLY: Duration = Duration::from_secs(30);
 
-pub(super) async fn serve(component: EdgeComponent, plan: Plan, stopping: CancellationToken) -> Result<i32> {
-    let (FrontPlan::Http { options, path, .. }, BackPlan::Remote(target), Some(edge)) =
-        (plan.front, plan.back, plan.edge)
-    else {
-        unreachable!("the edge is an HTTP front on a URL")
-    };
-    let config = serde_json::to_string(&plan.config)?;
-    let replica = Replica::new(component, config, *target, &edge, plan.max_message, plan.limits)?;
+pub(super) async fn run(
+    listener: ListenerOptions,
+    plan: EdgePlan,
+    core: EdgeComponent,
+    limits: WasmLimits,
+    stopping: CancellationToken,
+) -> Result<i32> {
+    let (drain_time, path) = (plan.config.timeouts.drain, listener.path.clone());
+    let replica = Replica::new(core, plan, limits)?;
     tokio::time::timeout(FIRST_REPLY, replica.try_settings()).await.context("the component answers no request")??;
-    let handler = EdgeHandler { replica, rules: options.rules.clone() };
-    let front = HttpFront::start(*options, handler)?;
+    let handler = EdgeHandler { replica, rules: listener.rules.clone() };
+    let front = HttpFront::start(listener, handler)?;
     log::announce(&format!("listening on {}{path}", front.origin));
     stopping.cancelled().await;
-    front.finish(plan.drain_timeout).await;
+    front.finish(drain_time).await;
     Ok(0)
 }

@@ -1,4 +1,4 @@
-//! What each verb does, once its flags have been read. `connect`, `serve` and `stdio` differ only in their plans.
+//! What each verb does, once its flags have been read. `connect` is `stdio` or `serve` with a remote back end.
 
 pub(crate) mod bridge;
 pub(crate) mod demo;
@@ -6,4 +6,7 @@ pub(crate) mod doctor;
 mod edge;
 pub(crate) mod login;
 pub(crate) mod pins;
+mod serve;
 mod server_set;
+mod signals;
+mod stdio;

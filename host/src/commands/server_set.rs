@@ -9,7 +9,7 @@ use tracing::error;
 
 use crate::channel;
 use crate::config::listener::ListenerOptions;
-use crate::config::plan::{BackPlan, FrontPlan, NamedPlan, Plan};
+use crate::config::plan::NamedPlan;
 use crate::engine::status::Status;
 use crate::engine::supervisor::{SharedResources, Supervisor};
 use crate::inbound::http::{Forwarder, HttpFront, Route, Routes, mount};
@@ -22,11 +22,8 @@ struct ServerThread {
     exit_code: oneshot::Receiver<i32>,
 }
 
-pub(super) async fn serve(plan: Plan, shared: SharedResources) -> Result<i32> {
-    let (FrontPlan::Http { options, path, .. }, BackPlan::Set(servers)) = (plan.front, plan.back) else {
-        unreachable!("several servers need paths")
-    };
-    let started: Result<Vec<_>> = servers.into_iter().map(|server| start(server, &options, shared.clone())).collect();
+pub(super) async fn run(listener: ListenerOptions, servers: Vec<NamedPlan>, shared: SharedResources) -> Result<i32> {
+    let started: Result<Vec<_>> = servers.into_iter().map(|server| start(server, &listener, shared.clone())).collect();
     let (routes, started): (Vec<_>, Vec<_>) = started?.into_iter().unzip();
     let mut running = Vec::new();
     for ServerThread { name, ready, exit_code } in started {
@@ -37,7 +34,8 @@ pub(super) async fn serve(plan: Plan, shared: SharedResources) -> Result<i32> {
     anyhow::ensure!(!running.is_empty(), "no server can be started");
     shared.loader.expect_checksums_used()?;
 
-    let front = HttpFront::start(*options, Routes::new(routes, path.clone()))?;
+    let path = listener.path.clone();
+    let front = HttpFront::start(listener, Routes::new(routes, path.clone()))?;
     for (name, _) in &running {
         log::set_server(name.clone());
         log::announce(&format!("listening on {}{}{path}", front.origin, mount(name.as_deref())));

@@ -16,6 +16,8 @@ pub(crate) struct ListenerOptions {
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
     pub(crate) rules: Rules,
     pub(crate) oauth: Option<TokenPolicy>,
+    /// The MCP endpoint, below each mount.
+    pub(crate) path: String,
     /// What the paths of each server begin with.
     pub(crate) mounts: Vec<String>,
     pub(crate) health_paths: Vec<String>,

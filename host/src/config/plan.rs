@@ -1,10 +1,9 @@
-//! What to run. Every verb is one of these.
+//! What to run. Every verb that bridges is one of these.
 
-use std::time::Duration;
-
+use mcp_bridge_common::config::{Config, Front};
 use mcp_bridge_process::Launch;
 
-use super::edge::EdgeOptions;
+use super::edge::EdgePlan;
 use super::files::FileGrants;
 use super::listener::ListenerOptions;
 use super::observers::ObserverOptions;
@@ -13,80 +12,113 @@ use super::target::Target;
 use crate::wasm::{Checksum, WasmLimits};
 
 pub(crate) struct Plan {
-    pub(crate) front: FrontPlan,
-    pub(crate) back: BackPlan,
-    /// For the core. It holds no secret.
-    pub(crate) config: serde_json::Map<String, serde_json::Value>,
+    pub(crate) mode: Mode,
+    /// Of each instance of the core.
     pub(crate) limits: WasmLimits,
     pub(crate) checksums: Vec<Checksum>,
-    pub(crate) max_message: usize,
-    /// How long the core may take to stop.
-    pub(crate) drain_timeout: Duration,
-    pub(crate) files: FileGrants,
-    pub(crate) plugins: PluginOptions,
-    pub(crate) observers: ObserverOptions,
-    /// With it, the component is served through `wasi:http`, and not through `step`.
-    pub(crate) edge: Option<EdgeOptions>,
-    pub(crate) notices: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) enum FrontPlan {
+pub(crate) enum Mode {
     /// With the client to start, if it is not on our own streams.
-    Stdio(Option<Launch>),
+    Stdio {
+        client: Option<Launch>,
+        server: ServerPlan,
+    },
     Http {
-        options: Box<ListenerOptions>,
-        path: String,
+        listener: ListenerOptions,
+        server: ServerPlan,
         is_demo: bool,
     },
-    /// A server of a set, behind another plan's HTTP front.
-    Shared,
+    ServerSet {
+        listener: ListenerOptions,
+        servers: Vec<NamedPlan>,
+    },
+    /// The component is served through `wasi:http`, and not through `step`.
+    Edge {
+        listener: ListenerOptions,
+        edge: EdgePlan,
+    },
 }
 
+/// One server: its core's configuration, and all that the core is granted.
+pub(crate) struct ServerPlan {
+    /// It holds no secret.
+    pub(crate) config: Config,
+    pub(crate) back: BackPlan,
+    pub(crate) files: FileGrants,
+    pub(crate) plugins: PluginOptions,
+    pub(crate) observers: ObserverOptions,
+    /// What the user should hear of how it came about.
+    pub(crate) notices: Vec<String>,
+}
+
+/// The part of the back end that the core is not told.
 pub(crate) enum BackPlan {
-    /// A transparent one gets our signals, and we last as long as it does.
-    Process {
-        launch: Launch,
-        is_transparent: bool,
-    },
+    Process(Launch),
     Remote(Box<Target>),
     /// Mocks or a replay stand in for the server.
-    None {
-        is_transparent: bool,
-    },
-    Set(Vec<NamedPlan>),
+    None,
 }
 
+/// A server of a set. One that is wrong fails alone.
 pub(crate) struct NamedPlan {
     /// None for the one at the usual paths.
     pub(crate) name: Option<String>,
-    pub(crate) plan: anyhow::Result<Plan>,
+    pub(crate) plan: anyhow::Result<ServerPlan>,
+}
+
+impl Mode {
+    pub(crate) fn listener(&self) -> Option<&ListenerOptions> {
+        match self {
+            Self::Stdio { .. } => None,
+            Self::Http { listener, .. } | Self::ServerSet { listener, .. } | Self::Edge { listener, .. } => {
+                Some(listener)
+            }
+        }
+    }
+
+    /// None at the edge.
+    pub(crate) fn servers(&self) -> Vec<&ServerPlan> {
+        match self {
+            Self::Stdio { server, .. } | Self::Http { server, .. } => vec![server],
+            Self::ServerSet { servers, .. } => servers.iter().flat_map(|server| &server.plan).collect(),
+            Self::Edge { .. } => Vec::new(),
+        }
+    }
+
+    pub(crate) fn configs(&self) -> Vec<&Config> {
+        match self {
+            Self::Edge { edge, .. } => vec![&edge.config],
+            _ => self.servers().into_iter().map(|server| &server.config).collect(),
+        }
+    }
+
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let keys = self.listener().into_iter().flat_map(|listener| listener.rules.api_keys.clone());
+        let of_edge = if let Self::Edge { edge, .. } = self { edge.secrets() } else { Vec::new() };
+        keys.chain(self.servers().into_iter().flat_map(ServerPlan::secrets)).chain(of_edge).collect()
+    }
+}
+
+impl ServerPlan {
+    /// If so, a process gets our signals, and we last as long as it does.
+    pub(crate) fn is_transparent(&self) -> bool {
+        self.config.front == Front::Stdio { transparent: true }
+    }
+
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        if let BackPlan::Remote(target) = &self.back { target.secrets() } else { Vec::new() }
+    }
 }
 
 impl BackPlan {
-    pub(crate) fn is_transparent(&self) -> bool {
-        matches!(self, Self::Process { is_transparent: true, .. } | Self::None { is_transparent: true })
-    }
-
     /// For people.
     pub(crate) fn title(&self) -> String {
         match self {
-            Self::Process { launch, .. } => launch.command.join(" ".as_ref()).to_string_lossy().into_owned(),
+            Self::Process(launch) => launch.command.join(" ".as_ref()).to_string_lossy().into_owned(),
             Self::Remote(target) => target.url.origin().ascii_serialization() + target.url.path(),
-            Self::None { .. } | Self::Set(_) => "mock".into(),
+            Self::None => "mock".into(),
         }
-    }
-}
-
-impl Plan {
-    pub(crate) fn secrets(&self) -> Vec<String> {
-        let inbound =
-            if let FrontPlan::Http { options, .. } = &self.front { options.rules.api_keys.clone() } else { Vec::new() };
-        let outbound = match &self.back {
-            BackPlan::Remote(target) => target.secrets(),
-            BackPlan::Set(servers) => servers.iter().flat_map(|server| &server.plan).flat_map(Self::secrets).collect(),
-            BackPlan::Process { .. } | BackPlan::None { .. } => Vec::new(),
-        };
-        [inbound, outbound, self.edge.iter().flat_map(EdgeOptions::secrets).collect()].concat()
     }
 }

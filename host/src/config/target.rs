@@ -23,23 +23,26 @@ pub(crate) struct Target {
     pub(crate) headers: HeaderMap,
     pub(crate) ca_files: Vec<PathBuf>,
     pub(crate) keeps_cookies: bool,
+    pub(crate) login: Login,
+}
+
+#[derive(Clone)]
+pub(crate) enum Login {
+    Off,
     /// Not used where the user has given an `Authorization` of their own.
-    pub(crate) oauth: Option<OAuthOptions>,
-    /// Whether there is no OAuth only because anyone may call the bridge's endpoint.
-    pub(crate) is_login_withheld: bool,
+    OAuth(Box<OAuthOptions>),
+    /// Off only because anyone may call the bridge's endpoint.
+    Withheld,
 }
 
 impl Target {
     /// With no header and no login.
     pub(crate) fn new(url: Url) -> Self {
-        Self {
-            url,
-            headers: HeaderMap::new(),
-            ca_files: Vec::new(),
-            keeps_cookies: true,
-            oauth: None,
-            is_login_withheld: false,
-        }
+        Self { url, headers: HeaderMap::new(), ca_files: Vec::new(), keeps_cookies: true, login: Login::Off }
+    }
+
+    pub(crate) fn oauth(&self) -> Option<&OAuthOptions> {
+        if let Login::OAuth(options) = &self.login { Some(options) } else { None }
     }
 
     pub(crate) fn has_credentials(&self) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use mcp_bridge_common::config::LogLevel;
 use mcp_bridge_gate::Answer;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
@@ -16,7 +17,7 @@ use super::status::Status;
 use crate::channel::{ChannelHandle, DriverInput, Inbox};
 use crate::config::grant_numbers::{BACK_END, STATUS};
 use crate::grants::Grants;
-use crate::telemetry::log::{self, Level};
+use crate::telemetry::log;
 use crate::telemetry::observers::Observers;
 use crate::wasm::CoreInstance;
 use crate::wasm::machine::{self, Action, Channel, Event, FailureKind, Reply};
@@ -181,7 +182,7 @@ impl Driver {
             }
             Action::Pause(channel) => self.channels.get(&channel)?.set_paused(true),
             Action::Resume(channel) => self.channels.get(&channel)?.set_paused(false),
-            Action::Log(line) => log::emit(line.level.into(), &line.text),
+            Action::Log(line) => log::emit(log_level(line.level), &line.text),
             Action::Trace(trace) => self.observers.observe(&trace),
             Action::Health(is_healthy) => self.status.set_healthy(is_healthy),
             Action::Exit(code) => return Some(code),
@@ -264,13 +265,11 @@ fn size(event: &Event) -> usize {
     }
 }
 
-impl From<machine::Level> for Level {
-    fn from(level: machine::Level) -> Self {
-        match level {
-            machine::Level::Error => Self::Error,
-            machine::Level::Warn => Self::Warn,
-            machine::Level::Info => Self::Info,
-            machine::Level::Debug => Self::Debug,
-        }
+fn log_level(level: machine::Level) -> LogLevel {
+    match level {
+        machine::Level::Error => LogLevel::Error,
+        machine::Level::Warn => LogLevel::Warn,
+        machine::Level::Info => LogLevel::Info,
+        machine::Level::Debug => LogLevel::Debug,
     }
 }

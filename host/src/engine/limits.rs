@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use mcp_bridge_common::defaults;
+use mcp_bridge_common::config::{Config, Http};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::response_redaction::ResponseRedactor;
 use crate::channel::ChannelHandle;
-use crate::config::plan::{BackPlan, FrontPlan, Plan};
 use crate::wasm::machine::Reply;
 
 /// Room for processes that have been closed, and are still ending.
@@ -33,21 +32,15 @@ pub(crate) struct ActionLimits {
 }
 
 impl ActionLimits {
-    pub(crate) fn new(plan: &Plan, is_core_foreign: bool) -> Self {
-        let count = |key, default| {
-            plan.config.get(key).and_then(|count| count.as_u64()).map_or(default, |count| count as usize)
-        };
-        let is_isolating = plan.config.get("isolate").is_some_and(|scope| scope == "session");
-        let has_many =
-            !matches!(plan.front, FrontPlan::Stdio(_)) && (is_isolating || matches!(plan.back, BackPlan::Remote(_)));
-        let sessions = if has_many { count("maxSessions", defaults::max_sessions(is_isolating)) } else { 0 };
-        let calls = count("maxInFlight", defaults::MAX_IN_FLIGHT) + count("maxParked", defaults::MAX_IN_FLIGHT);
-        let max_unsent = plan.max_message.saturating_mul(8).max(256 << 20);
+    pub(crate) fn new(config: &Config, is_core_foreign: bool) -> Self {
+        let sessions = config.http().filter(|_| config.isolates_sessions()).map_or(0, Http::max_sessions);
+        let calls = config.limits.max_in_flight + config.limits.max_parked;
+        let max_unsent = config.limits.max_message.saturating_mul(8).max(256 << 20);
         Self {
             processes: Arc::new(Semaphore::new(SPARE_PROCESSES + 2 * sessions)),
             other_channels: Arc::new(Semaphore::new(SPARE_CHANNELS + 2 * calls + CHANNELS_PER_CONNECTION * sessions)),
             max_unsent,
-            max_held: plan.limits.memory.max(2 * max_unsent),
+            max_held: config.limits.max_memory.max(2 * max_unsent),
             redactor: ResponseRedactor::new(is_core_foreign),
             last_refusal: String::new(),
         }

@@ -3,6 +3,7 @@
 mod busy_poll;
 pub(crate) mod driver;
 pub(crate) mod edge;
+pub(crate) mod guards;
 pub(crate) mod limits;
 mod response_redaction;
 pub(crate) mod status;

@@ -15,8 +15,7 @@ use super::driver::Driver;
 use super::limits::ActionLimits;
 use super::status::Status;
 use crate::channel::{DriverInput, Inbox};
-use crate::config::grant_numbers::STATUS;
-use crate::config::plan::{FrontPlan, Plan};
+use crate::config::plan::ServerPlan;
 use crate::grants::Grants;
 use crate::telemetry::observers::Observers;
 use crate::wasm::machine::Event;
@@ -28,6 +27,8 @@ const PAUSE_AFTER_TRAP: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(crate) struct SharedResources {
     pub(crate) core: Core,
+    /// Of each instance.
+    pub(crate) limits: WasmLimits,
     pub(crate) loader: Loader,
     pub(crate) passed_signals: broadcast::Sender<Stop>,
     /// Cancelled when the user asks the bridge to stop.
@@ -38,24 +39,19 @@ pub(crate) struct Supervisor {
     pub(crate) driver: Driver,
     shared: SharedResources,
     config: String,
-    limits: WasmLimits,
 }
 
 impl Supervisor {
     /// Also makes the first instance, so that whatever cannot work shows before a client comes.
     pub(crate) async fn set_up(
-        plan: &Plan,
+        plan: &ServerPlan,
         shared: &SharedResources,
         (inbox, inputs): (Inbox, UnboundedReceiver<DriverInput>),
         status: Arc<Status>,
     ) -> Result<(Self, CoreInstance)> {
-        let grants = Grants::load(plan, &shared.loader, &shared.passed_signals).await?;
-        let mut config = plan.config.clone();
-        if !matches!(plan.front, FrontPlan::Stdio(_)) {
-            config.insert("statusGrant".into(), STATUS.into());
-        }
-        let config = serde_json::to_string(&config)?;
-        let instance = shared.core.instantiate(&config, plan.limits)?;
+        let grants = Grants::load(plan, shared.limits, &shared.loader, &shared.passed_signals).await?;
+        let config = plan.config.to_json();
+        let instance = shared.core.instantiate(&config, shared.limits)?;
         tokio::spawn(announce_shutdown(shared.stopping.clone(), inbox.clone()));
         let driver = Driver {
             inbox,
@@ -65,9 +61,9 @@ impl Supervisor {
             observers: Observers::start(&plan.observers, plan.back.title())?,
             status,
             status_channel: None,
-            action_limits: ActionLimits::new(plan, shared.core.is_foreign),
+            action_limits: ActionLimits::new(&plan.config, shared.core.is_foreign),
         };
-        Ok((Self { driver, shared: shared.clone(), config, limits: plan.limits }, instance))
+        Ok((Self { driver, shared: shared.clone(), config }, instance))
     }
 
     /// Drives one instance after another, until one exits. Returns its code.
@@ -87,7 +83,7 @@ impl Supervisor {
                 return Ok(1);
             }
             tokio::time::sleep(PAUSE_AFTER_TRAP).await;
-            instance = self.shared.core.instantiate(&self.config, self.limits)?;
+            instance = self.shared.core.instantiate(&self.config, self.shared.limits)?;
         }
     }
 }

@@ -11,7 +11,7 @@ use reqwest::{Body, Client, Method, Request, StatusCode};
 
 use super::client_pool::ClientPool;
 use crate::channel::{ChannelHandle, EventSender, OutputReceiver};
-use crate::config::target::Target;
+use crate::config::target::{Login, Target};
 use crate::net::client::causes;
 use crate::net::headers::{add_own, header_list, header_map};
 use crate::net::tls;
@@ -44,7 +44,7 @@ type FetchError = (FailureKind, String);
 impl HttpGrant {
     pub(crate) fn new(target: Target) -> Result<Self> {
         let clients = ClientPool::new(&target)?;
-        let oauth = target.oauth.as_ref().filter(|_| !target.has_authorization());
+        let oauth = target.oauth().filter(|_| !target.has_authorization());
         let tokens = oauth.map(|options| TokenSource::new(&target, options));
         Ok(Self(Arc::new(TargetClient { clients, target, tokens, is_upgraded: AtomicBool::new(false) })))
     }
@@ -167,7 +167,8 @@ impl TargetClient {
         let explain = |error| self.explain(error, may_have_run);
         let Some((tokens, to_core)) = self.tokens.as_ref().zip(to_core) else {
             // In a session, the core tells whether it is the session that the server refuses.
-            let is_login_withheld = self.target.is_login_withheld && !request.headers().contains_key("mcp-session-id");
+            let is_login_withheld =
+                matches!(self.target.login, Login::Withheld) && !request.headers().contains_key("mcp-session-id");
             let response = client.execute(request).await.map_err(explain)?;
             if is_login_withheld && response.status() == StatusCode::UNAUTHORIZED {
                 return Err((FailureKind::Unauthorized, LOGIN_WITHHELD.into()));

@@ -19,9 +19,9 @@ use tokio::sync::broadcast;
 use crate::channel::ChannelHandle;
 use crate::config::files::FileGrants;
 use crate::config::grant_numbers::BACK_END;
-use crate::config::plan::{BackPlan, Plan};
-use crate::wasm::Loader;
+use crate::config::plan::{BackPlan, ServerPlan};
 use crate::wasm::machine::{Fetch, Grant};
+use crate::wasm::{Loader, WasmLimits};
 
 /// Those of one server.
 pub(crate) struct Grants {
@@ -38,14 +38,19 @@ enum BackEnd {
 
 impl Grants {
     /// Call it inside the runtime. A transparent process gets the `signals`.
-    pub(crate) async fn load(plan: &Plan, loader: &Loader, signals: &broadcast::Sender<Stop>) -> Result<Self> {
+    pub(crate) async fn load(
+        plan: &ServerPlan,
+        limits: WasmLimits,
+        loader: &Loader,
+        signals: &broadcast::Sender<Stop>,
+    ) -> Result<Self> {
         let back_end = match &plan.back {
-            BackPlan::Process { launch, is_transparent } => {
-                let signals = is_transparent.then(|| signals.clone());
-                BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, plan.limits, loader)?))
+            BackPlan::Process(launch) => {
+                let signals = plan.is_transparent().then(|| signals.clone());
+                BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, limits, loader)?))
             }
             BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?),
-            BackPlan::None { .. } | BackPlan::Set(_) => BackEnd::None,
+            BackPlan::None => BackEnd::None,
         };
         let plugins = Plugins::load(&plan.plugins, loader).await?;
         files::watch(&plan.files);

@@ -9,7 +9,7 @@ use super::challenge::Challenge;
 use super::http::{OAuthHttp, TransientError, TransientKind};
 use super::provider::{Provider, texts};
 use super::record::StoredLogin;
-use crate::config::oauth::{IssuerSource, OAuthOptions};
+use crate::config::oauth::{IssuerSource, OAuthOptions, ResourceChoice};
 use crate::net::issuer::{is_same_issuer, metadata_urls};
 use crate::net::urls::bare;
 
@@ -52,9 +52,8 @@ pub(super) async fn discover(
     let (has_metadata, ResourceMetadata { names, issuers, scopes }) =
         (metadata.is_some(), metadata.unwrap_or_default());
     let resource = match &options.resource {
-        _ if options.omits_resource => None,
-        None if !is_skipped => Some(choose_resource(names, &http.target.url)?),
-        given => given.clone(),
+        ResourceChoice::Discovered if !is_skipped => Some(choose_resource(names, &http.target.url)?),
+        choice => choice.given().cloned(),
     };
     let given = given_provider(http, options).await?;
     let is_own_issuer = given.is_none() && issuers.is_empty();
@@ -64,7 +63,7 @@ pub(super) async fn discover(
         None => listed_provider(http, options, issuers, known).await?,
     };
     let is_guess = is_own_issuer && !has_metadata && !provider.is_published;
-    let is_resource_optional = is_own_issuer && !has_metadata && options.resource.is_none();
+    let is_resource_optional = is_own_issuer && !has_metadata && options.resource.given().is_none();
     let found = Discovery { resource, is_resource_optional, scopes, provider, is_guess };
     Ok((!is_guess || challenge.may_want_token).then_some(found))
 }

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use tracing::warn;
 
 use super::record::{Record, Tokens};
-use crate::config::oauth::{Flow, OAuthOptions};
+use crate::config::oauth::{Flow, OAuthOptions, ResourceChoice};
 use crate::config::target::Target;
 use crate::net::urls;
 use crate::os::private;
@@ -52,11 +52,17 @@ impl TokenStore {
         headers.sort();
         let client = options.client.as_ref().map(|client| &client.client_id);
         let is_machine = options.flow == Flow::ClientCredentials;
-        let mut variant =
-            digest(&(&options.resource, &options.scope, client, &options.client_metadata_url, is_machine, headers));
+        let mut variant = digest(&(
+            options.resource.given(),
+            &options.scope,
+            client,
+            &options.client_metadata_url,
+            is_machine,
+            headers,
+        ));
         // These count only where they are set, so that the files of the first release keep their names.
         let in_clear = options.allows_http && !urls::is_secure(&target.url);
-        let switches = [options.omits_resource, options.uses_id_token, in_clear];
+        let switches = [options.resource == ResourceChoice::Omitted, options.uses_id_token, in_clear];
         let issuer = options.issuer_source.urls();
         if switches.contains(&true) || !options.authorize_params.is_empty() || !issuer.is_empty() {
             variant = digest(&(variant, switches, &options.authorize_params, issuer));

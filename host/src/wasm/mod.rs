@@ -1,6 +1,7 @@
 //! Runs a core in wasmtime, within limits on its memory and on the time that a step may take.
 
 mod cache;
+mod claims;
 mod cpu_timer;
 mod http_hooks;
 mod limits;
@@ -13,13 +14,14 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 pub(crate) use bindings::exports::mcp_bridge::core::machine;
 pub(crate) use cache::folder as cache_folder;
+pub(crate) use claims::claimed_guards;
 pub(crate) use cpu_timer::CpuTimer;
 pub(crate) use http_hooks::HttpHooks;
 pub(crate) use limits::{MAX_HANDLES, MemoryLimiter, WasmLimits};
 pub(crate) use loader::{Checksum, Loader};
 use machine::{Event, Outcome};
-use wasmtime::Store;
 use wasmtime::component::{Component, InstancePre, Linker, ResourceAny};
+use wasmtime::{Engine, Store};
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../wit", world: "core" });
@@ -50,14 +52,14 @@ impl Core {
         Ok(Self { linked: linked.with_context(|| missing_interface(file, "mcp-bridge:core/machine"))?, is_foreign })
     }
 
+    pub(crate) fn component(&self) -> &Component {
+        self.linked.instance_pre().component()
+    }
+
     pub(crate) fn instantiate(&self, config: &str, limits: WasmLimits) -> Result<CoreInstance> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| anyhow!("no randomness: {error}"))?;
-        let (mut store, epochs_per_step) =
-            (Store::new(self.linked.engine(), MemoryLimiter::new(limits.memory)), limits.epochs());
-        store.limiter(|limiter| limiter);
-        store.set_epoch_deadline(epochs_per_step);
-        store.set_hostcall_fuel(limits.memory);
+        let (mut store, epochs_per_step) = (limited_store(self.linked.engine(), limits), limits.epochs());
         let exports = self.linked.instantiate(&mut store).map_err(|error| stopped(&store, &error))?;
         let created = exports.mcp_bridge_core_machine().bridge().call_create(&mut store, config, &seed);
         let bridge = created.map_err(|error| stopped(&store, &error))?.map_err(anyhow::Error::msg)?;
@@ -96,6 +98,15 @@ pub(crate) fn link_to_traps<T: 'static>(component: &Component) -> Result<Instanc
     let mut linker = Linker::new(component.engine());
     linker.define_unknown_imports_as_traps(component)?;
     Ok(linker.instantiate_pre(component)?)
+}
+
+/// The time limit runs from now.
+fn limited_store(engine: &Engine, limits: WasmLimits) -> Store<MemoryLimiter> {
+    let mut store = Store::new(engine, MemoryLimiter::new(limits.memory));
+    store.limiter(|limiter| limiter);
+    store.set_epoch_deadline(limits.epochs());
+    store.set_hostcall_fuel(limits.memory);
+    store
 }
 
 fn stopped(store: &Store<MemoryLimiter>, error: &wasmtime::Error) -> anyhow::Error {

@@ -14,7 +14,7 @@ use reqwest::Url;
 
 use super::remote::RemoteFlags;
 use super::units::{self, Seconds};
-use crate::config::oauth::{Flow, IssuerSource, OAuthClient, OAuthOptions, Preset};
+use crate::config::oauth::{Flow, IssuerSource, OAuthClient, OAuthOptions, Preset, ResourceChoice};
 use crate::config::target::Target;
 use crate::config::usage;
 use crate::net::urls::{is_secure, web_url};
@@ -118,12 +118,15 @@ impl OAuthFlags {
             !(self.is_used() && target.has_authorization()),
             "the OAuth flags cannot be used with an Authorization of your own (--auth, --header, or a user in the URL)"
         );
-        // To mcp-remote an empty one means none.
-        let resource = self.resource.as_ref().or(preset.resource.as_ref()).map(|text| text.trim().to_owned());
-        let omits_resource = self.disable_resource_parameter || resource.as_ref().is_some_and(String::is_empty);
-        let resource = resource.filter(|_| !omits_resource);
+        let resource = match self.resource.as_ref().or(preset.resource.as_ref()).map(|text| text.trim()) {
+            _ if self.disable_resource_parameter => ResourceChoice::Omitted,
+            // As mcp-remote means it.
+            Some("") => ResourceChoice::Omitted,
+            Some(text) => ResourceChoice::Given(text.into()),
+            None => ResourceChoice::Discovered,
+        };
         let is_resource = |text: &String| Url::parse(text).is_ok_and(|url| url.fragment().is_none());
-        ensure!(resource.iter().all(is_resource), "--resource must be a URI such as https://example.com/mcp");
+        ensure!(resource.given().is_none_or(is_resource), "--resource must be a URI such as https://example.com/mcp");
         let is_document =
             |text: &String| Url::parse(text).is_ok_and(|url| url.scheme() == "https" && url.path() != "/");
         ensure!(
@@ -144,7 +147,6 @@ impl OAuthFlags {
             flow,
             account: self.account.clone(),
             resource,
-            omits_resource,
             scope: self.scope.clone().or(scope).or(preset_scope),
             client: self.client(preset)?,
             client_metadata_url: self.client_metadata_url.clone(),

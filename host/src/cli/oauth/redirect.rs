@@ -81,7 +81,7 @@ fn derived_port(options: &OAuthOptions, typed_url: &str, typed_headers: &[String
     let object = |fields: &BTreeMap<String, String>| (!fields.is_empty()).then(|| json!(fields).to_string());
     let parts = [
         Some(typed_url.to_owned()),
-        options.resource.clone(),
+        options.resource.given().cloned(),
         object(&options.authorize_params),
         object(&headers),
         options.client_metadata_url.clone(),

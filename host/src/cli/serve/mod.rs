@@ -6,13 +6,12 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
+use mcp_bridge_common::config::{Front, Http, Isolation};
 use mcp_bridge_process::{Launch, split_command};
 use positions::ArgPositions;
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::child::ChildFlags;
-use super::common::CommonFlags;
+use super::common::{ChosenServer, CommonFlags};
 use super::guard_check::GuardCheck;
 use super::home;
 use super::listener::ListenerFlags;
@@ -22,50 +21,40 @@ use super::remote::RemoteFlags;
 use super::servers::{self, EntryFlags, ListFlags, Member};
 use super::units::{self, Seconds};
 use crate::commands::demo;
-use crate::config::plan::{BackPlan, Plan};
+use crate::config::plan::{BackPlan, Mode, Plan, ServerPlan};
 use crate::config::usage;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host serve -- npx -y @modelcontextprotocol/server-everything
   mcp-bridge-host serve --servers ~/.cursor/mcp.json";
 
-#[derive(Args, Serialize)]
+#[derive(Args)]
 #[command(after_help = EXAMPLES)]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct ServeArgs {
     // First, since the other fields take their values away.
     #[command(flatten)]
-    #[serde(skip)]
     positions: ArgPositions,
     /// The server's command and arguments, after --
-    #[serde(skip)]
     command: Vec<OsString>,
     /// The server's command as one string; it is split into words, and no shell runs it
     #[arg(long, value_name = "COMMAND", hide_short_help = true)]
-    #[serde(skip)]
     stdio: Option<String>,
     /// Serve a small built-in server
     #[arg(long, conflicts_with_all = ["command", "stdio"])]
-    #[serde(skip)]
     demo: bool,
     #[command(flatten)]
-    #[serde(skip)]
     list: ListFlags,
     #[arg(long, num_args = 2, value_names = ["NAME", "COMMAND"], hide = true)]
-    #[serde(skip)]
     named_server: Vec<String>,
     #[arg(long = "outputTransport", value_parser = ["sse", "streamableHttp"], hide = true)]
-    #[serde(skip)]
     output_transport: Option<String>,
     #[arg(long, conflicts_with = "stateless", hide = true)]
-    #[serde(skip)]
     stateful: bool,
     #[arg(long = "pass-environment", hide = true)]
-    #[serde(skip)]
     _pass_environment: bool,
     /// Whether each session gets a server of its own [default: none]
-    #[arg(long, value_name = "SCOPE", value_parser = ["none", "session"])]
-    isolate: Option<String>,
+    #[arg(long, value_name = "SCOPE", value_parser = units::choice(&[("none", Isolation::None), ("session", Isolation::Session)]))]
+    isolate: Option<Isolation>,
     /// How long a cancelled or parked call may still own a question [default: 5]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     cancel_grace: Option<Seconds>,
@@ -73,13 +62,10 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     turn_timeout: Option<Seconds>,
     #[command(flatten)]
-    #[serde(skip)]
     child: ChildFlags,
     #[command(flatten)]
-    #[serde(skip)]
     listener: ListenerFlags,
     #[command(flatten)]
-    #[serde(skip)]
     common: CommonFlags,
 }
 
@@ -87,35 +73,52 @@ impl ServeArgs {
     pub(super) fn into_plan(mut self) -> Result<(Plan, LogFlags)> {
         // As supergateway means these.
         if self.stateful {
-            self.isolate.get_or_insert_with(|| "session".into());
+            self.isolate.get_or_insert(Isolation::Session);
         } else if self.output_transport.as_deref() == Some("streamableHttp") {
             self.listener.stateless = true;
         }
-        if self.listener.stateless && self.isolate.as_deref() == Some("session") {
+        if self.listener.stateless && self.isolate == Some(Isolation::Session) {
             return Err(usage("--isolate session needs sessions, and --stateless has none"));
         }
         self.take_env_files()?;
-        let (settings, mut warnings) = (vec![json!(self), json!(self.listener)], Vec::new());
+        let mut warnings = Vec::new();
+        let mode = self.mode(&mut warnings)?;
+        Ok(self.common.into_plan(mode, warnings))
+    }
+
+    fn mode(&self, warnings: &mut Vec<String>) -> Result<Mode> {
         let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
-        self.child.check(&guards, &mut warnings)?;
+        self.child.check(&guards, warnings)?;
         let (remote, oauth) = (&RemoteFlags::default(), &OAuthFlags::default());
         let entry_flags = EntryFlags { child: Some(&self.child), remote, oauth, guards: &guards };
         if self.list.name().is_some() {
-            return Ok((self.picked(&entry_flags, settings, warnings)?, self.common.logging));
+            return self.picked(&entry_flags, warnings);
         }
         if self.list.file().is_some() || !self.named_server.is_empty() {
-            let members = self.members(&entry_flags, &mut warnings)?;
-            return servers::into_plan(members, &self.listener, self.common, &settings, warnings);
+            let members = self.members(&entry_flags, warnings)?;
+            let plan_server = |server, name: Option<&str>, warnings: &mut _| self.server_plan(server, name, warnings);
+            return servers::server_set(members, &self.listener, &self.common, plan_server, warnings);
         }
-        let (front, exposures) = self.listener.front(self.common.max_message(), false, self.demo)?;
+        let (listener, exposures) = self.listener.options(self.common.max_message(), false)?;
         warnings.extend(exposures);
-        let launch = if self.common.interceptors.is_replay() { None } else { self.launch(&guards, &mut warnings)? };
-        self.common.into_plan(
-            front,
-            launch.map_or(BackPlan::None { is_transparent: false }, process),
-            &settings,
-            warnings,
-        )
+        let launch = if self.common.interceptors.is_replay() { None } else { self.launch(&guards, warnings)? };
+        let server = self.server_plan(launch.map_or(BackPlan::None, BackPlan::Process).into(), None, warnings)?;
+        Ok(Mode::Http { listener, server, is_demo: self.demo })
+    }
+
+    fn server_plan(
+        &self,
+        mut server: ChosenServer,
+        name: Option<&str>,
+        warnings: &mut Vec<String>,
+    ) -> Result<ServerPlan> {
+        server.remote.ping_interval = self.listener.ping_interval();
+        let http = Http { isolate: self.isolate.unwrap_or_default(), ..self.listener.http(Http::default()) };
+        let mut plan = self.common.server_plan(Front::Http(http), server, name, warnings)?;
+        let timeouts = &mut plan.config.timeouts;
+        timeouts.cancel_grace = self.cancel_grace.map_or(timeouts.cancel_grace, Into::into);
+        timeouts.turn = self.turn_timeout.map_or(timeouts.turn, Into::into);
+        Ok(plan)
     }
 
     /// sugarcoat takes several files after one `--env-file`. Beside `--stdio` they cannot be a command.
@@ -130,28 +133,29 @@ impl ServeArgs {
     }
 
     /// One server of the list, at the usual paths.
-    fn picked(&self, entry_flags: &EntryFlags, mut settings: Vec<Value>, mut warnings: Vec<String>) -> Result<Plan> {
+    fn picked(&self, entry_flags: &EntryFlags, warnings: &mut Vec<String>) -> Result<Mode> {
         // mcp-proxy's flag of that name chooses a transport.
         if self.list.file().is_none() && matches!(self.list.name(), Some("sse" | "stream")) {
             return Err(usage("--server is not supported here: leave it out, since both transports are always served"));
         }
         let (name, server) =
-            self.list.pick(entry_flags.child, entry_flags.guards, &mut warnings)?.expect("a name needs a list");
+            self.list.pick(entry_flags.child, entry_flags.guards, warnings)?.expect("a name needs a list");
         if self.stdio.is_some() || self.demo || !self.command.is_empty() || !self.named_server.is_empty() {
             return Err(usage("--server picks the only server, and cannot be used with a command"));
         }
         servers::expect_no_loop(&name, &server, &self.listener)?;
-        let (mut back, own) = entry_flags.back(&name, server, &mut warnings)??;
-        settings.push(own);
-        let front = servers::front([&mut back], false, &self.listener, self.common.max_message(), &mut warnings)?;
+        let mut server = entry_flags.choose(&name, server, warnings)??;
+        let listener =
+            servers::listener_for([&mut server.back], false, &self.listener, self.common.max_message(), warnings)?;
         if self.common.interceptors.is_replay() {
-            back = BackPlan::None { is_transparent: false };
+            server.back = BackPlan::None;
         }
-        self.common.plan(front, back, Some(&name), &settings, warnings)
+        Ok(Mode::Http { listener, server: self.server_plan(server, Some(&name), warnings)?, is_demo: false })
     }
 
     fn members(&self, entry_flags: &EntryFlags, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
-        let member = |name, launch: Result<Launch>| Member { name, back: launch.map(|it| (process(it), Value::Null)) };
+        let member =
+            |name, launch: Result<Launch>| Member { name, server: launch.map(|it| BackPlan::Process(it).into()) };
         let mut members =
             Vec::from_iter(self.launch(entry_flags.guards, warnings)?.map(|launch| member(None, Ok(launch))));
         let has_default = !members.is_empty();
@@ -180,10 +184,6 @@ impl ServeArgs {
             }
         })
     }
-}
-
-fn process(launch: Launch) -> BackPlan {
-    BackPlan::Process { launch, is_transparent: false }
 }
 
 fn words(flag: &str, line: &str) -> Result<Vec<OsString>> {

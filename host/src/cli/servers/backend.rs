@@ -3,17 +3,17 @@
 use std::num::NonZeroU16;
 
 use anyhow::Result;
+use mcp_bridge_common::config::{Remote, Transport};
 use mcp_bridge_process::Launch;
-use serde_json::{Value, json};
 
 use crate::cli::child::ChildFlags;
-use crate::cli::common;
+use crate::cli::common::{self, ChosenServer};
 use crate::cli::guard_check::GuardCheck;
 use crate::cli::oauth::OAuthFlags;
 use crate::cli::remote::RemoteFlags;
 use crate::config::plan::BackPlan;
 use crate::config::server_list::{Endpoint, EntryTransport, ListedServer, Program};
-use crate::config::target::Target;
+use crate::config::target::{Login, Target};
 
 /// The flags that bear on an entry. A verb that lacks some has their defaults.
 pub(in crate::cli) struct EntryFlags<'a> {
@@ -24,27 +24,28 @@ pub(in crate::cli) struct EntryFlags<'a> {
 }
 
 impl EntryFlags<'_> {
-    /// With its own part of the core's configuration. The outer error lies in the flags, or leaves a guard open,
-    /// and the inner one concerns this server alone.
-    pub(in crate::cli) fn back(
+    /// The outer error lies in the flags, or leaves a guard open. The inner one concerns this server alone.
+    pub(in crate::cli) fn choose(
         &self,
         name: &str,
         server: ListedServer,
         warnings: &mut Vec<String>,
-    ) -> Result<Result<(BackPlan, Value)>> {
-        let mut settings = self.guards.policy.narrowed(&server.tools);
+    ) -> Result<Result<ChosenServer>> {
+        let mut remote = Remote::default();
         let back = match server.transport {
             EntryTransport::Program(program) => {
                 self.guards.check_entry(name, &program, warnings)?;
                 let launch = self.launch(program, warnings)?;
-                launch.check().map(|()| BackPlan::Process { launch, is_transparent: false }).map_err(Into::into)
+                launch.check().map(|()| BackPlan::Process(launch)).map_err(Into::into)
             }
             EntryTransport::Endpoint(endpoint) => {
-                settings["transport"] = json!(endpoint.is_sse.then_some("sse-first"));
+                if endpoint.is_sse {
+                    remote.transport = Transport::SseFirst;
+                }
                 target(&endpoint, self.remote, self.oauth, None).map(|target| BackPlan::Remote(Box::new(target)))
             }
         };
-        Ok(back.map(|back| (back, settings)))
+        Ok(back.map(|back| ChosenServer { back, remote, tools: server.tools }))
     }
 
     fn launch(&self, Program { command, env, unset, cwd }: Program, warnings: &mut Vec<String>) -> Result<Launch> {
@@ -71,5 +72,5 @@ pub(in crate::cli) fn target(
     let target = remote.target(&endpoint.url, endpoint.headers.clone())?;
     let preset = endpoint.login.clone().or_else(|| oauth.is_used().then(Default::default));
     let options = preset.map(|preset| oauth.options_for(&target, remote, &endpoint.url, callback_port, &preset));
-    Ok(Target { oauth: options.transpose()?, ..target })
+    Ok(Target { login: options.transpose()?.map_or(Login::Off, |options| Login::OAuth(options.into())), ..target })
 }

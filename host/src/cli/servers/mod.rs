@@ -7,13 +7,14 @@ mod loops;
 use anyhow::{Result, anyhow, ensure};
 pub(super) use backend::{EntryFlags, target};
 pub(super) use flags::ListFlags;
-use serde_json::Value;
+use mcp_bridge_common::config::{Front, Http};
 
-use super::common::CommonFlags;
+use super::common::{ChosenServer, CommonFlags};
 use super::listener::ListenerFlags;
-use super::logging::LogFlags;
-use crate::config::plan::{BackPlan, FrontPlan, NamedPlan, Plan};
+use crate::config::listener::ListenerOptions;
+use crate::config::plan::{BackPlan, Mode, NamedPlan, ServerPlan};
 use crate::config::server_list::{self, Entry, EntryState, ListedServer};
+use crate::config::target::Login;
 use crate::config::usage;
 use crate::inbound::http::mount;
 
@@ -21,8 +22,7 @@ use crate::inbound::http::mount;
 pub(super) struct Member {
     /// None for the one at the usual paths.
     pub(super) name: Option<String>,
-    /// With its own part of the core's configuration.
-    pub(super) back: Result<(BackPlan, Value)>,
+    pub(super) server: Result<ChosenServer>,
 }
 
 /// Those of a list that are switched on. One that is wrong fails alone.
@@ -45,9 +45,9 @@ pub(super) fn members(
             EntryState::Skipped(cause) => skip(&cause),
             EntryState::On(server) if leads_here(&server, listener, has_default)? => skip(loops::CAUSE),
             EntryState::On(server) => {
-                members.push(Member { back: entry_flags.back(&name, *server, warnings)?, name: Some(name) })
+                members.push(Member { server: entry_flags.choose(&name, *server, warnings)?, name: Some(name) })
             }
-            EntryState::Wrong(cause) => members.push(Member { back: Err(anyhow!(cause)), name: Some(name) }),
+            EntryState::Wrong(cause) => members.push(Member { server: Err(anyhow!(cause)), name: Some(name) }),
         }
     }
     Ok(members)
@@ -61,66 +61,74 @@ pub(super) fn expect_no_loop(name: &str, server: &ListedServer, listener: &Liste
 
 /// `has_default` says whether a server has the usual paths.
 fn leads_here(server: &ListedServer, listener: &ListenerFlags, has_default: bool) -> Result<bool> {
-    let (FrontPlan::Http { options, .. }, _) = listener.front(0, false, false)? else { return Ok(false) };
-    let paths = listener.paths_below("");
-    let own_paths = Vec::from_iter(["path", "ssePath"].iter().filter_map(|key| paths[key].as_str()));
+    let ((options, _), http) = (listener.options(0, false)?, listener.http(Http::default()));
+    let own_paths = [http.path.as_str(), &http.sse_path];
     let own_paths = if has_default { &own_paths[..] } else { &[] };
     Ok(loops::leads_here(&server.transport, &options, listener.public_hosts(), own_paths))
 }
 
-/// The front for these back ends, which lose their logins if anyone could use them.
-pub(super) fn front<'a>(
+/// The listener for these back ends, which lose their logins if anyone could use them.
+pub(super) fn listener_for<'a>(
     backs: impl IntoIterator<Item = &'a mut BackPlan>,
     mut holds_credentials: bool,
     listener: &ListenerFlags,
     max_message: usize,
     warnings: &mut Vec<String>,
-) -> Result<FrontPlan> {
+) -> Result<ListenerOptions> {
     let may_log_in = listener.may_lend_login(max_message);
     for back in backs {
         if let BackPlan::Remote(target) = back {
-            target.is_login_withheld = target.oauth.take_if(|_| !may_log_in).is_some();
+            if !may_log_in && target.oauth().is_some() {
+                target.login = Login::Withheld;
+            }
             holds_credentials |= target.has_credentials();
         }
     }
-    let (front, exposures) = listener.front(max_message, holds_credentials, false)?;
+    let (options, exposures) = listener.options(max_message, holds_credentials)?;
     warnings.extend(exposures);
-    Ok(front)
+    Ok(options)
 }
 
-/// `settings` are the parts of the core's configuration that all the members share.
-pub(super) fn into_plan(
+/// `plan_server` is given each server with its name, and a list for its warnings.
+pub(super) fn server_set(
     mut members: Vec<Member>,
     listener: &ListenerFlags,
-    common: CommonFlags,
-    settings: &[Value],
-    mut warnings: Vec<String>,
-) -> Result<(Plan, LogFlags)> {
-    check(&members, &common, &warnings).map_err(|error| usage(format!("{error:#}")))?;
-    let backs = members.iter_mut().flat_map(|member| &mut member.back).map(|(back, _)| back);
-    let mut front = front(backs, false, listener, common.max_message(), &mut warnings)?;
-    if let FrontPlan::Http { options, .. } = &mut front {
-        options.mounts = members.iter().map(|member| mount(member.name.as_deref())).collect();
-    }
+    common: &CommonFlags,
+    plan_server: impl Fn(ChosenServer, Option<&str>, &mut Vec<String>) -> Result<ServerPlan>,
+    warnings: &mut Vec<String>,
+) -> Result<Mode> {
+    check(&members, common, warnings).map_err(|error| usage(format!("{error:#}")))?;
+    let backs = members.iter_mut().flat_map(|member| &mut member.server).map(|server| &mut server.back);
+    let mut listener = listener_for(backs, false, listener, common.max_message(), warnings)?;
+    listener.mounts = members.iter().map(|member| mount(member.name.as_deref())).collect();
 
-    let mut servers = Vec::new();
-    for Member { name, back } in members {
-        let plan = match back {
-            Ok((back, own)) => {
-                let settings = [settings, &[listener.paths_below(&mount(name.as_deref())), own]].concat();
-                // A mistake that shows here lies in the flags, and so is every server's.
-                Ok(common.plan(FrontPlan::Shared, back, name.as_deref(), &settings, Vec::new())?)
+    // The flags are every server's, and so is a mistake or a warning that shows here.
+    let (mut servers, mut of_flags) = (Vec::new(), Vec::new());
+    for Member { name, server } in members {
+        let plan = match server {
+            Ok(server) => {
+                of_flags.clear();
+                Ok(mounted(plan_server(server, name.as_deref(), &mut of_flags)?, name.as_deref()))
             }
             Err(error) => Err(error),
         };
         servers.push(NamedPlan { name, plan });
     }
-    let is_one = servers.len() == 1;
-    let (plan, logging) = common.into_plan(front, BackPlan::Set(servers), settings, warnings)?;
-    if !is_one && plan.observers.want_stderr() {
+    warnings.extend(of_flags);
+    if servers.len() > 1 && servers.iter().flat_map(|server| &server.plan).any(|plan| plan.observers.want_stderr()) {
         return Err(usage("--record and --devtools follow one server; pick it with --server NAME"));
     }
-    Ok((plan, logging))
+    Ok(Mode::ServerSet { listener, servers })
+}
+
+/// With its paths below those of its name.
+fn mounted(mut plan: ServerPlan, name: Option<&str>) -> ServerPlan {
+    if let Front::Http(http) = &mut plan.config.front {
+        for path in [&mut http.path, &mut http.sse_path, &mut http.message_path] {
+            path.insert_str(0, &mount(name));
+        }
+    }
+    plan
 }
 
 fn check(members: &[Member], common: &CommonFlags, warnings: &[String]) -> Result<()> {
@@ -133,7 +141,7 @@ fn check(members: &[Member], common: &CommonFlags, warnings: &[String]) -> Resul
         ensure!(is_new, "two servers are named {}", member.name.as_deref().unwrap_or_default());
     }
     let fault = |member: &Member| {
-        Some(format!("{}: {:#}", member.name.as_deref().unwrap_or_default(), member.back.as_ref().err()?))
+        Some(format!("{}: {:#}", member.name.as_deref().unwrap_or_default(), member.server.as_ref().err()?))
     };
     let faults: Option<Vec<String>> = members.iter().map(fault).collect();
     faults.map_or(Ok(()), |faults| Err(anyhow!("no server can be started: {}", faults.join("; "))))

@@ -39,7 +39,7 @@ pub(super) fn of_remote(target: &Target, probe: &Probe, is_old_sse: bool, report
             return report.fail("transport", message(error), advice);
         }
     };
-    let has_token = || target.oauth.as_ref().is_some_and(|options| TokenSource::new(target, options).token().is_some());
+    let has_token = || target.oauth().is_some_and(|options| TokenSource::new(target, options).token().is_some());
     let authorization = match target.has_credentials() {
         true => "your credentials are accepted",
         false if has_token() => "the stored login is accepted",

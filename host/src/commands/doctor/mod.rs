@@ -13,50 +13,57 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use mcp_bridge_common::config::{Back, LogLevel, Remote, Transport};
 use probe::Probe;
 use report::Report;
 use table::{RowState, ServerRow, Table};
 use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::plan::{BackPlan, Plan};
+use crate::config::plan::{BackPlan, ServerPlan};
 use crate::engine::supervisor::SharedResources;
-use crate::telemetry::log::{self, Format, Level};
-use crate::wasm::{Core, Loader};
+use crate::telemetry::log::{self, Format};
+use crate::wasm::{Core, Loader, WasmLimits};
 
 /// More would slow each other's starts, and time out.
 const SERVERS_AT_ONCE: usize = 8;
 
 pub(crate) struct DoctorPlan {
     pub(crate) subject: Subject,
+    pub(crate) limits: WasmLimits,
     pub(crate) timeout: Duration,
     pub(crate) wants_json: bool,
 }
 
 pub(crate) enum Subject {
-    Server(Box<Plan>),
+    Server(Box<ServerToCheck>),
     /// With why it cannot be started.
     MissingCommand(String),
     /// Each with its name.
     List(Vec<(String, ListedPlan)>),
 }
 
+pub(crate) struct ServerToCheck {
+    pub(crate) plan: ServerPlan,
+    pub(crate) warnings: Vec<String>,
+}
+
 /// Each but the first has its cause.
 pub(crate) enum ListedPlan {
-    On(Box<Plan>),
+    On(Box<ServerToCheck>),
     Off(String),
     Skipped(String),
     Wrong(String),
 }
 
 /// Returns the exit code.
-pub(crate) fn run(DoctorPlan { subject, timeout, wants_json }: DoctorPlan) -> Result<i32> {
-    log::start(Level::None, Format::Text, None, subject.secrets())?;
+pub(crate) fn run(DoctorPlan { subject, limits, timeout, wants_json }: DoctorPlan) -> Result<i32> {
+    log::start(LogLevel::None, Format::Text, None, subject.secrets())?;
     let mut report = Report::default();
     match subject {
-        Subject::Server(plan) => {
-            crate::os::runtime::block_on(async { check_server(*plan, &load_shared()?, timeout, &mut report).await })??
-        }
+        Subject::Server(server) => crate::os::runtime::block_on(async {
+            check_server(*server, &load_shared(limits)?, timeout, &mut report).await
+        })??,
         Subject::MissingCommand(reason) => report.fail(
             "command",
             reason,
@@ -64,7 +71,7 @@ pub(crate) fn run(DoctorPlan { subject, timeout, wants_json }: DoctorPlan) -> Re
              give the program's full path, since an editor's PATH is often shorter than a shell's",
         ),
         Subject::List(servers) => {
-            let table = crate::os::runtime::block_on(check_all(servers, timeout))??;
+            let table = crate::os::runtime::block_on(check_all(servers, limits, timeout))??;
             return print(&if wants_json { table.to_json() } else { table.to_text() }, table.has_failed());
         }
     }
@@ -73,10 +80,11 @@ pub(crate) fn run(DoctorPlan { subject, timeout, wants_json }: DoctorPlan) -> Re
 
 impl Subject {
     fn secrets(&self) -> Vec<String> {
-        let of_listed =
-            |(_, listed): &(_, ListedPlan)| if let ListedPlan::On(plan) = listed { plan.secrets() } else { Vec::new() };
+        let of_listed = |(_, listed): &(_, ListedPlan)| {
+            if let ListedPlan::On(server) = listed { server.plan.secrets() } else { Vec::new() }
+        };
         match self {
-            Self::Server(plan) => plan.secrets(),
+            Self::Server(server) => server.plan.secrets(),
             Self::MissingCommand(_) => Vec::new(),
             Self::List(servers) => servers.iter().flat_map(of_listed).collect(),
         }
@@ -88,20 +96,20 @@ fn print(findings: &str, has_failed: bool) -> Result<i32> {
     Ok(has_failed.into())
 }
 
-fn load_shared() -> Result<SharedResources> {
+fn load_shared(limits: WasmLimits) -> Result<SharedResources> {
     let loader = Loader::new(&[])?;
     let (core, passed_signals) = (Core::load(&loader, None)?, broadcast::Sender::new(1));
-    Ok(SharedResources { core, loader, passed_signals, stopping: CancellationToken::new() })
+    Ok(SharedResources { core, limits, loader, passed_signals, stopping: CancellationToken::new() })
 }
 
-async fn check_all(servers: Vec<(String, ListedPlan)>, timeout: Duration) -> Result<Table> {
-    let (shared, permits) = (load_shared()?, Arc::new(Semaphore::new(SERVERS_AT_ONCE)));
+async fn check_all(servers: Vec<(String, ListedPlan)>, limits: WasmLimits, timeout: Duration) -> Result<Table> {
+    let (shared, permits) = (load_shared(limits)?, Arc::new(Semaphore::new(SERVERS_AT_ONCE)));
     let start = |(name, listed)| {
         let (shared, permits) = (shared.clone(), permits.clone());
         tokio::spawn(async move {
             let (_permit, mut report) = (permits.acquire().await, Report::default());
             match listed {
-                ListedPlan::On(plan) => match check_server(*plan, &shared, timeout, &mut report).await {
+                ListedPlan::On(server) => match check_server(*server, &shared, timeout, &mut report).await {
                     Ok(()) => ServerRow::checked(name, report),
                     Err(error) => ServerRow::unchecked(name, RowState::Failed, &format!("{error:#}")),
                 },
@@ -118,11 +126,17 @@ async fn check_all(servers: Vec<(String, ListedPlan)>, timeout: Duration) -> Res
     Ok(Table(rows))
 }
 
-async fn check_server(mut plan: Plan, shared: &SharedResources, timeout: Duration, report: &mut Report) -> Result<()> {
-    plan.warnings.iter().for_each(|warning| report.pass("warning", warning));
-    let BackPlan::Remote(target) = &plan.back else {
+async fn check_server(
+    server: ServerToCheck,
+    shared: &SharedResources,
+    timeout: Duration,
+    report: &mut Report,
+) -> Result<()> {
+    let ServerToCheck { mut plan, warnings } = server;
+    warnings.iter().for_each(|warning| report.pass("warning", warning));
+    let (BackPlan::Remote(target), Back::Remote(remote)) = (&plan.back, plan.config.back) else {
         let is_confined =
-            matches!(&plan.back, BackPlan::Process { launch, .. } if launch.sandbox.is_some() && !launch.is_wasm());
+            matches!(&plan.back, BackPlan::Process(launch) if launch.sandbox.is_some() && !launch.is_wasm());
         findings::of_command(&Probe::run(&plan, shared).await?, is_confined, report);
         return Ok(());
     };
@@ -132,12 +146,13 @@ async fn check_server(mut plan: Plan, shared: &SharedResources, timeout: Duratio
         return Ok(());
     }
     // An entry of a list may say which transport comes first.
-    let mut is_old_sse = plan.config.get("transport").is_some_and(|transport| transport == "sse-first");
-    plan.config.insert("transport".into(), if is_old_sse { "sse-only" } else { "http-only" }.into());
+    let over = |transport| Back::Remote(Remote { transport, ..remote });
+    let mut is_old_sse = remote.transport == Transport::SseFirst;
+    plan.config.back = over(if is_old_sse { Transport::SseOnly } else { Transport::HttpOnly });
     let mut probe = Probe::run(&plan, shared).await?;
     if findings::may_be_other_transport(&probe) {
         // The core decides whether to fall back, as it would under `connect`.
-        plan.config.remove("transport");
+        plan.config.back = over(Transport::HttpFirst);
         let second = Probe::run(&plan, shared).await?;
         if second.server.is_ok() {
             (probe, is_old_sse) = (second, !is_old_sse);

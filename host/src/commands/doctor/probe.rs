@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::stderr::Stderr;
 use crate::channel::{self, EventSender, OutputReceiver};
-use crate::config::plan::Plan;
+use crate::config::plan::ServerPlan;
 use crate::engine::supervisor::{SharedResources, Supervisor};
 use crate::wasm::machine::{Direction, Event, Role, Trace};
 
@@ -43,7 +43,7 @@ struct ProbeClient {
 }
 
 impl Probe {
-    pub(super) async fn run(plan: &Plan, shared: &SharedResources) -> Result<Self> {
+    pub(super) async fn run(plan: &ServerPlan, shared: &SharedResources) -> Result<Self> {
         let (mut supervisor, instance) = Supervisor::set_up(plan, shared, channel::inbox(), Arc::default()).await?;
         let (driver, output) = (&mut supervisor.driver, Arc::<Mutex<ServerOutput>>::default());
         let notes = output.clone();

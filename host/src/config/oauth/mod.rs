@@ -20,9 +20,7 @@ pub(crate) struct OAuthOptions {
     /// If not, a stored token is still used and refreshed, but nobody is asked for anything.
     pub(crate) may_log_in: bool,
     pub(crate) account: Option<String>,
-    pub(crate) resource: Option<String>,
-    /// Whether `resource` is left out of every request.
-    pub(crate) omits_resource: bool,
+    pub(crate) resource: ResourceChoice,
     pub(crate) scope: Option<String>,
     /// One that was registered beforehand.
     pub(crate) client: Option<OAuthClient>,
@@ -48,6 +46,22 @@ pub(crate) enum Flow {
     Browser,
     Device,
     ClientCredentials,
+}
+
+/// What a token is asked for.
+#[derive(Clone, PartialEq)]
+pub(crate) enum ResourceChoice {
+    /// What the server names.
+    Discovered,
+    Given(String),
+    /// `resource` is left out of every request.
+    Omitted,
+}
+
+impl ResourceChoice {
+    pub(crate) fn given(&self) -> Option<&String> {
+        if let Self::Given(resource) = self { Some(resource) } else { None }
+    }
 }
 
 /// Who says where the authorization server is.
@@ -78,8 +92,7 @@ impl Default for OAuthOptions {
             flow: Flow::Browser,
             may_log_in: true,
             account: None,
-            resource: None,
-            omits_resource: false,
+            resource: ResourceChoice::Discovered,
             scope: None,
             client: None,
             client_metadata_url: None,

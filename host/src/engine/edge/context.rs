@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{self, Poll};
 
 use anyhow::Result;
+use mcp_bridge_common::config::LogLevel;
 use tokio::io::AsyncWrite;
 use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
@@ -12,7 +13,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::telemetry::log::{self, Level};
+use crate::telemetry::log;
 use crate::wasm::{HttpHooks, MAX_HANDLES, MemoryLimiter, WasmLimits};
 
 pub(super) struct EdgeContext {
@@ -105,11 +106,11 @@ impl AsyncWrite for LogStream {
 fn emit(line: &str) {
     let parts = line.strip_prefix("mcp-bridge: ").and_then(|rest| rest.split_once(": "));
     let (level, text) = match parts {
-        Some(("error", text)) => (Level::Error, text),
-        Some(("warn" | "warning", text)) => (Level::Warn, text),
-        Some(("info" | "information", text)) => (Level::Info, text),
-        Some(("debug" | "trace", text)) => (Level::Debug, text),
-        _ => (Level::Info, line),
+        Some(("error", text)) => (LogLevel::Error, text),
+        Some(("warn" | "warning", text)) => (LogLevel::Warn, text),
+        Some(("info" | "information", text)) => (LogLevel::Info, text),
+        Some(("debug" | "trace", text)) => (LogLevel::Debug, text),
+        _ => (LogLevel::Info, line),
     };
     log::emit(level, text);
 }

@@ -18,6 +18,7 @@ use hyper::{Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tracing::{error, warn};
 use wasmtime::Store;
+use wasmtime::component::Component;
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
 use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
@@ -25,8 +26,7 @@ use wasmtime_wasi_http::{WasiBody, WasiHttpView};
 
 use super::limits::{self, CORE_FAILED};
 use crate::config;
-use crate::config::edge::EdgeOptions;
-use crate::config::target::Target;
+use crate::config::edge::EdgePlan;
 use crate::net::guarded_body::GuardedBody;
 use crate::net::urls;
 use crate::wasm::{self, CpuTimer, Loader, WasmLimits};
@@ -50,6 +50,10 @@ pub(crate) struct Replica {
 pub(crate) type EdgeBody = GuardedBody<HyperOutgoingBody, oneshot::Sender<()>>;
 
 impl EdgeComponent {
+    pub(crate) fn component(&self) -> &Component {
+        self.linked.instance_pre().component()
+    }
+
     pub(crate) fn load(loader: &Loader, file: Option<&Path>) -> Result<Self> {
         let (component, is_foreign) = wasm::component(loader, file)?;
         loader.expect_checksums_used()?;
@@ -60,22 +64,15 @@ impl EdgeComponent {
 }
 
 impl Replica {
-    /// `config` is the core's, as JSON.
-    pub(crate) fn new(
-        component: EdgeComponent,
-        config: String,
-        target: Target,
-        options: &EdgeOptions,
-        max_message: usize,
-        limits: WasmLimits,
-    ) -> Result<Self> {
+    pub(crate) fn new(component: EdgeComponent, plan: EdgePlan, limits: WasmLimits) -> Result<Self> {
+        let EdgePlan { config, target, secret, forwards_auth } = plan;
         let environment = vec![
-            ("MCP_BRIDGE_HOST_CONFIG", config),
+            ("MCP_BRIDGE_HOST_CONFIG", config.to_json()),
             ("TARGET_URL", urls::bare(&target.url)),
-            ("MCP_BRIDGE_SECRET", options.secret.clone().unwrap_or_default()),
-            ("MCP_BRIDGE_FORWARD_AUTH", options.forwards_auth.to_string()),
+            ("MCP_BRIDGE_SECRET", secret.unwrap_or_default()),
+            ("MCP_BRIDGE_FORWARD_AUTH", forwards_auth.to_string()),
         ];
-        let egress = Arc::new(Egress::new(target, max_message, component.is_foreign)?);
+        let egress = Arc::new(Egress::new(target, config.limits.max_message, component.is_foreign)?);
         Ok(Self { component, environment, egress, limits })
     }
 

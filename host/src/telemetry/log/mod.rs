@@ -13,6 +13,7 @@ use anyhow::Result;
 use format::Formatter;
 pub(crate) use format::{Format, MAX_LINE, printable, server_mark, set_server};
 use mcp_bridge_common::Throttle;
+use mcp_bridge_common::config::LogLevel;
 use queue::Queue;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -29,21 +30,11 @@ const FATAL: &str = "mcp_bridge::fatal";
 
 static QUEUE: OnceLock<Queue> = OnceLock::new();
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Level {
-    None,
-    Error,
-    Warn,
-    Info,
-    Debug,
-}
-
 /// Redacts each event's message, and queues it.
 struct QueueLayer(&'static Queue);
 
 /// `secrets` are redacted from every line, even where a server has repeated them.
-pub(crate) fn start(level: Level, format: Format, file: Option<&Path>, secrets: Vec<String>) -> Result<()> {
+pub(crate) fn start(level: LogLevel, format: Format, file: Option<&Path>, secrets: Vec<String>) -> Result<()> {
     let is_timed = file.is_some() || !std::io::stderr().is_terminal();
     let queue = Queue::start(file, Formatter { format, is_timed })?;
     redaction::set_secrets(secrets);
@@ -52,13 +43,13 @@ pub(crate) fn start(level: Level, format: Format, file: Option<&Path>, secrets: 
 }
 
 /// For a line whose level is not known until it comes, as is a core's.
-pub(crate) fn emit(level: Level, text: &str) {
+pub(crate) fn emit(level: LogLevel, text: &str) {
     match level {
-        Level::None => {}
-        Level::Error => error!("{text}"),
-        Level::Warn => warn!("{text}"),
-        Level::Info => info!("{text}"),
-        Level::Debug => debug!("{text}"),
+        LogLevel::None => {}
+        LogLevel::Error => error!("{text}"),
+        LogLevel::Warn => warn!("{text}"),
+        LogLevel::Info => info!("{text}"),
+        LogLevel::Debug => debug!("{text}"),
     }
 }
 
@@ -99,17 +90,17 @@ pub(crate) fn flush() {
     }
 }
 
-fn filter(level: Level) -> Targets {
+fn filter(level: LogLevel) -> Targets {
     let own = match level {
-        Level::None => LevelFilter::OFF,
-        Level::Error => LevelFilter::ERROR,
-        Level::Warn => LevelFilter::WARN,
-        Level::Info => LevelFilter::INFO,
-        Level::Debug => LevelFilter::DEBUG,
+        LogLevel::None => LevelFilter::OFF,
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
     };
     Targets::new()
         .with_target(env!("CARGO_CRATE_NAME"), own)
-        .with_target(ANNOUNCEMENT, if level == Level::None { LevelFilter::OFF } else { LevelFilter::INFO })
+        .with_target(ANNOUNCEMENT, if level == LogLevel::None { LevelFilter::OFF } else { LevelFilter::INFO })
         .with_target(FATAL, LevelFilter::ERROR)
 }
 
@@ -131,7 +122,7 @@ mod tests {
 
     #[test]
     fn the_events_of_other_crates_are_left_out_at_every_level() {
-        let filter = filter(Level::Debug);
+        let filter = filter(LogLevel::Debug);
         assert!(filter.would_enable(module_path!(), &tracing::Level::DEBUG));
         for target in ["h2::codec", "hyper_util::client", "wasmtime_wasi_http"] {
             assert!(!filter.would_enable(target, &tracing::Level::ERROR), "{target}");
