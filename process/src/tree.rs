@@ -42,12 +42,12 @@ impl std::fmt::Display for Stop {
 #[derive(Debug)]
 pub struct Tree {
     child: Child,
-    guard: os::Guard,
+    guard: os::TreeGuard,
     exit: Option<Exit>,
 }
 
 impl Tree {
-    pub(crate) fn new(child: Child, guard: os::Guard) -> Self {
+    pub(crate) fn new(child: Child, guard: os::TreeGuard) -> Self {
         Self { child, guard, exit: None }
     }
 

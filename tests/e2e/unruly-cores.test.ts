@@ -1,7 +1,7 @@
 // Somebody else's core, which tries whatever it is told to.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { chmodSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { appendFileSync, chmodSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Bridge, runToEnd } from "../support/bridge.ts";
@@ -148,6 +148,17 @@ test("a guard that it claims is left to it, with no warning", async (t) => {
   const { code, stdout, stderr } = await runToEnd(t, args, { env, input: "config\n" });
   assert.deepEqual([code, /pinTools/.test(stdout)], [0, true]);
   assert.doesNotMatch(stderr, /warning/);
+});
+
+test("another build of our own core claims its guards, under stdio and under edge", async (t) => {
+  const core = join(scratchDir(t), "bridge.wasm");
+  await runToEnd(t, ["export", core]);
+  // An empty custom section, which makes it differ from the embedded one.
+  appendFileSync(core, Buffer.from([0, 1, 0]));
+  const { bridge } = await listening(t, ["edge", (await site(t)).origin, "--deny-tool", "a"], {}, core);
+  const { code, stderr } = await runToEnd(t, ["run", core, "stdio", "--deny-tool", "a", "--pin-tools", join(scratchDir(t), "pins.json"), "cat"], { env });
+  assert.equal(code, 0, stderr);
+  assert.doesNotMatch(bridge.stderr + stderr, /enforces/);
 });
 
 test("under edge, it is given the edge's defaults, unless a flag sets them", async (t) => {

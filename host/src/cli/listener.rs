@@ -175,8 +175,8 @@ impl ListenerFlags {
         if self.is_open() && !self.no_auth { Err(refusal()) } else { Ok(()) }
     }
 
-    /// A login is a credential too, and is not lent to whoever reaches the port.
-    pub(super) fn may_lend_login(&self, max_message: usize) -> bool {
+    /// A login is a credential too, and is not shared with whoever reaches the port.
+    pub(super) fn may_share_login(&self, max_message: usize) -> bool {
         self.options(max_message, true).is_ok()
     }
 

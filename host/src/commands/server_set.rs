@@ -13,6 +13,7 @@ use crate::config::plan::NamedPlan;
 use crate::engine::status::Status;
 use crate::engine::supervisor::{SharedResources, Supervisor};
 use crate::inbound::http::{Forwarder, HttpFront, Route, Routes, mount};
+use crate::os::runtime::block_on;
 use crate::telemetry::log;
 
 struct ServerThread {
@@ -68,7 +69,7 @@ fn start(
     let own_name = name.clone();
     std::thread::Builder::new().spawn(move || {
         log::set_server(own_name);
-        let outcome = crate::os::runtime::block_on(async { tokio::spawn(work).await.map_err(|panic| anyhow!(panic)) });
+        let outcome = block_on(async { tokio::spawn(work).await.map_err(|panic| anyhow!(panic)) });
         let code = outcome.flatten().flatten().inspect_err(|error| {
             error!("{error:#}");
             own_status.fail(format!("{error:#}"));

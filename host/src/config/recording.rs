@@ -15,7 +15,7 @@ const VERSION: u64 = 1;
 pub(crate) const DIRECTIONS: [&str; 3] = ["to-server", "from-server", "stderr"];
 
 #[derive(Deserialize, Serialize)]
-struct Header {
+struct RecordingHeader {
     format: String,
     version: u64,
     started: Option<String>,
@@ -31,7 +31,7 @@ struct RecordedLine {
 
 pub(crate) fn header_line(started: SystemTime) -> Result<String> {
     let started = Some(humantime::format_rfc3339_millis(started).to_string());
-    Ok(serde_json::to_string(&Header { format: FORMAT.into(), version: VERSION, started })? + "\n")
+    Ok(serde_json::to_string(&RecordingHeader { format: FORMAT.into(), version: VERSION, started })? + "\n")
 }
 
 /// The entries, each valid and ending in a newline.
@@ -55,8 +55,8 @@ pub(crate) fn read_entries(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn check_header(line: &[u8]) -> Result<()> {
-    match parse::<Header>(line) {
-        Ok(Header { format, version, .. }) if format == FORMAT => {
+    match parse::<RecordingHeader>(line) {
+        Ok(RecordingHeader { format, version, .. }) if format == FORMAT => {
             ensure!(version == VERSION, "the recording has version {version}, and only version {VERSION} can be read");
             Ok(())
         }

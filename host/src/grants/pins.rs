@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::channel::OutputReceiver;
-use crate::config::pins::{Comparison, MAX_FILE, Page, ToolPins};
+use crate::config::pins::{Comparison, MAX_FILE, ToolPage, ToolPins};
 use crate::wasm::machine::{Event, FailureKind};
 
 /// The pages of a list that its client does not finish are saved after this long.
@@ -18,8 +18,8 @@ const SAVE_AFTER: Duration = Duration::from_millis(500);
 #[derive(Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum CoreLine {
-    Last(Page),
-    Earlier { part_of_list: Page },
+    Last(ToolPage),
+    Earlier { part_of_list: ToolPage },
 }
 
 pub(super) async fn serve(pins: Arc<ToolPins>, mut lists: OutputReceiver) {

@@ -1,4 +1,5 @@
-//! The proxy that the environment names, and the hosts that go without it. The forms of `no_proxy` are curl's and Node's.
+//! The proxy that the environment names, and the hosts that go without it.
+//! The forms of `no_proxy` are curl's and Node's.
 
 use std::net::IpAddr;
 

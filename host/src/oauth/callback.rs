@@ -37,11 +37,11 @@ pub(super) struct CallbackListener {
 /// The browser's request, which waits to hear how the login went.
 pub(super) struct CallbackRequest {
     pub(super) parameters: HashMap<String, String>,
-    page: oneshot::Sender<Page>,
+    page: oneshot::Sender<HtmlPage>,
     connection: mpsc::Sender<()>,
 }
 
-type Page = Response<Full<bytes::Bytes>>;
+type HtmlPage = Response<Full<bytes::Bytes>>;
 
 impl CallbackListener {
     /// With port 0, a free one is taken. Whatever host `url` names, only loopback is listened on.
@@ -88,7 +88,7 @@ impl CallbackRequest {
     }
 
     /// Returns when the page has left, since the process may be about to end.
-    async fn answer(self, page: Page) {
+    async fn answer(self, page: HtmlPage) {
         _ = self.page.send(page);
         _ = tokio::time::timeout(Duration::from_secs(1), self.connection.closed()).await;
     }
@@ -113,7 +113,7 @@ async fn serve_connection(stream: TcpStream, path: String, requests: mpsc::Sende
     _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
 
-fn page(status: StatusCode, title: &str, text: &str) -> Page {
+fn page(status: StatusCode, title: &str, text: &str) -> HtmlPage {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let html = format!(
         "<!doctype html><html lang=en><title>mcp-bridge</title>\

@@ -3,10 +3,10 @@
 use reqwest::Url;
 
 use super::record::StoredLogin;
-use crate::config::oauth::{PortRule, Redirect};
+use crate::config::oauth::{PortRule, RedirectUri};
 
 /// In the order to try them. A client that has logged in before keeps its port.
-pub(super) fn choices(redirect: &Redirect, earlier: Option<&StoredLogin>) -> Vec<Url> {
+pub(super) fn choices(redirect: &RedirectUri, earlier: Option<&StoredLogin>) -> Vec<Url> {
     let own = redirect.url.port_or_known_default();
     let stored = earlier.and_then(|login| port_of(login.redirect_uri.as_ref()?));
     let ports = match redirect.rule {

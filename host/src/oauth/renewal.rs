@@ -88,11 +88,11 @@ impl Account {
         }
     }
 
-    pub(super) async fn renew(&self, need: &RenewalRequest, current: &CurrentToken) -> Result<Tokens, RenewalError> {
-        let outcome = match (current.stored_replacement(&self.store.load(), need), &need.challenge) {
+    pub(super) async fn renew(&self, request: &RenewalRequest, current: &CurrentToken) -> Result<Tokens, RenewalError> {
+        let outcome = match (current.stored_replacement(&self.store.load(), request), &request.challenge) {
             (Some(tokens), _) => return Ok(tokens),
-            (None, Some(challenge)) => self.answer_challenge(challenge, need, current).await,
-            (None, None) => self.refresh_early(need, current).await,
+            (None, Some(challenge)) => self.answer_challenge(challenge, request, current).await,
+            (None, None) => self.refresh_early(request, current).await,
         };
         let explain = |error: anyhow::Error| {
             let reason =
@@ -104,8 +104,8 @@ impl Account {
 
     /// Whatever was stored before `since`. Returns whether the tokens could be stored.
     pub(crate) async fn log_in_anew(&self, since: u64, challenge: Challenge) -> Result<bool, RenewalError> {
-        let need = RenewalRequest { since, challenge: Some(challenge), may_log_in: true };
-        self.renew(&need, &CurrentToken { must_be_replaced: true, ..CurrentToken::default() }).await?;
+        let request = RenewalRequest { since, challenge: Some(challenge), may_log_in: true };
+        self.renew(&request, &CurrentToken { must_be_replaced: true, ..CurrentToken::default() }).await?;
         Ok(self.store.is_saved())
     }
 
@@ -149,10 +149,10 @@ impl Account {
     }
 
     /// Before a token expires. It takes no discovery, and no person.
-    async fn refresh_early(&self, need: &RenewalRequest, current: &CurrentToken) -> Result<Option<Tokens>> {
+    async fn refresh_early(&self, request: &RenewalRequest, current: &CurrentToken) -> Result<Option<Tokens>> {
         let _lock = self.lock(&self.store, false).await?;
         let mut record = self.store.load();
-        if let Some(tokens) = current.stored_replacement(&record, need) {
+        if let Some(tokens) = current.stored_replacement(&record, request) {
             return Ok(Some(tokens));
         }
         let Some(address_scope) = record.login.as_ref().map(|login| login.address_scope) else { return Ok(None) };
@@ -162,14 +162,15 @@ impl Account {
     async fn answer_challenge(
         &self,
         challenge: &Challenge,
-        need: &RenewalRequest,
+        request: &RenewalRequest,
         current: &CurrentToken,
     ) -> Result<Option<Tokens>> {
         let Some((http, found)) = self.discover(challenge).await? else { return Ok(None) };
-        let may_log_in = (need.may_log_in && self.options.may_log_in) || self.options.flow == Flow::ClientCredentials;
+        let may_log_in =
+            (request.may_log_in && self.options.may_log_in) || self.options.flow == Flow::ClientCredentials;
         let _lock = self.lock(&self.store, may_log_in).await?;
         let mut record = self.store.load();
-        if let Some(tokens) = current.stored_replacement(&record, need) {
+        if let Some(tokens) = current.stored_replacement(&record, request) {
             return Ok(Some(tokens));
         }
         self.check_binding(&found.provider.issuer.id, &record)?;
@@ -183,7 +184,7 @@ impl Account {
         }
         let earlier = record.login.as_ref().filter(|_| !current.must_be_replaced);
         let scopes = scopes::wanted(&self.options, challenge, &found, earlier);
-        let is_old = |tokens: &Tokens| tokens.issued_at < need.since || tokens.is_due();
+        let is_old = |tokens: &Tokens| tokens.issued_at < request.since || tokens.is_due();
         if !current.must_be_replaced && !challenge.lacks_scope && record.tokens().is_some_and(is_old) {
             match self.refresh(&http, &mut record).await {
                 Ok(None) => {}
@@ -200,7 +201,7 @@ impl Account {
             self.ensure_login_helps(challenge, login, current)?;
         }
         match &record.failure {
-            Some((at, reason)) if (need.since..=now_ms()).contains(at) => bail!("{reason}"),
+            Some((at, reason)) if (request.since..=now_ms()).contains(at) => bail!("{reason}"),
             _ if may_log_in => self.log_in(&http, &found, scopes, record).await,
             _ if found.is_guess && record.login.is_none() => Ok(None),
             _ => bail!("that takes a person: run `mcp-bridge-host login` with the same URL and flags"),
@@ -310,12 +311,12 @@ impl Account {
 
 impl CurrentToken {
     /// What another copy has stored in the meantime.
-    fn stored_replacement(&self, record: &Record, need: &RenewalRequest) -> Option<Tokens> {
+    fn stored_replacement(&self, record: &Record, request: &RenewalRequest) -> Option<Tokens> {
         let is_other = |tokens: &&Tokens| Some(tokens.bearer()) != self.bearer.as_deref() && !tokens.is_due();
         record
             .tokens()
             .filter(is_other)
-            .filter(|tokens| !self.must_be_replaced || tokens.logged_in_at >= need.since)
+            .filter(|tokens| !self.must_be_replaced || tokens.logged_in_at >= request.since)
             .cloned()
     }
 }

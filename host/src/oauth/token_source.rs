@@ -13,6 +13,7 @@ use super::record::Tokens;
 use super::renewal::{Account, CurrentToken, RenewalError, RenewalRequest};
 use crate::config::oauth::OAuthOptions;
 use crate::config::target::Target;
+use crate::os::runtime::block_on;
 
 /// For this long a failure is repeated, and not tried again, so that a client's retries open no tabs.
 const COOLDOWN: Duration = Duration::from_secs(3);
@@ -61,17 +62,17 @@ impl TokenSource {
     pub(crate) async fn renew(
         self: &Arc<Self>,
         old: Option<Arc<BearerToken>>,
-        need: RenewalRequest,
+        request: RenewalRequest,
     ) -> Result<(), RenewalError> {
         let mut last_failure = self.last_failure.clone().lock_owned().await;
         if self.token().as_ref().map(Arc::as_ptr) != old.as_ref().map(Arc::as_ptr) {
             return Ok(());
         }
-        let lacking = need.challenge.clone().filter(|challenge| challenge.lacks_scope);
+        let lacking = request.challenge.clone().filter(|challenge| challenge.lacks_scope);
         let lacking = lacking.map(|challenge| challenge.scope.unwrap_or_default());
         match &*last_failure {
-            _ if need.challenge.is_none() && old.as_ref().is_none_or(|old| !old.is_due()) => return Ok(()),
-            Some(last) if need.challenge.is_some() && last.lacking == lacking && last.at.elapsed() < COOLDOWN => {
+            _ if request.challenge.is_none() && old.as_ref().is_none_or(|old| !old.is_due()) => return Ok(()),
+            Some(last) if request.challenge.is_some() && last.lacking == lacking && last.at.elapsed() < COOLDOWN => {
                 return Err(last.failure.clone());
             }
             _ => {}
@@ -80,13 +81,13 @@ impl TokenSource {
         let current = CurrentToken { bearer, proven_login: self.proven_login.load(Relaxed), must_be_replaced: false };
         let (source, (done, outcome)) = (self.clone(), oneshot::channel());
         let renewal = async move || {
-            let outcome = source.account.renew(&need, &current).await;
+            let outcome = source.account.renew(&request, &current).await;
             let outcome =
                 outcome.map(|tokens| *source.token.lock().expect("no holder panics") = BearerToken::new(tokens));
-            match (&outcome, &need.challenge) {
+            match (&outcome, &request.challenge) {
                 (Ok(()), _) => *last_failure = None,
                 (Err(_), None) => old.iter().for_each(|old| old.is_past_early_renewal.store(true, Relaxed)),
-                (Err(_), Some(_)) if !need.may_log_in => {}
+                (Err(_), Some(_)) if !request.may_log_in => {}
                 (Err(failure), Some(_)) => {
                     *last_failure = Some(LastFailure { failure: failure.clone(), at: Instant::now(), lacking })
                 }
@@ -94,7 +95,7 @@ impl TokenSource {
             _ = done.send(outcome);
         };
         // Files, certificates and a browser would hold up the thread that all traffic passes through.
-        _ = std::thread::Builder::new().spawn(|| crate::os::runtime::block_on(renewal()));
+        _ = std::thread::Builder::new().spawn(|| block_on(renewal()));
         outcome.await.unwrap_or_else(|_| Err(RenewalError::Transient("cannot start a thread for the login".into())))
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn build(sandbox: &Sandbox, program: &Path, own_folder: &Path) -> io:
     let read = AccessFs::from_read(NEWEST);
     // A device file of its own making would open the whole disk to root.
     let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
-    let mut rules = Rules(with_newer_guards(required()?).map_err(io::Error::other)?);
+    let mut rules = LandlockRules(with_newer_guards(required()?).map_err(io::Error::other)?);
 
     for path in system::FOLDERS.iter().map(Path::new).filter(|path| path.exists()) {
         rules.allow(path, read)?;
@@ -64,9 +64,9 @@ pub(super) fn build(sandbox: &Sandbox, program: &Path, own_folder: &Path) -> io:
     Option::from(rules.0).ok_or_else(|| io::Error::other("Landlock made no ruleset"))
 }
 
-struct Rules(RulesetCreated);
+struct LandlockRules(RulesetCreated);
 
-impl Rules {
+impl LandlockRules {
     fn allow(&mut self, path: &Path, access: BitFlags<AccessFs>) -> io::Result<()> {
         self.add(PathBeneath::new(PathFd::new(path).map_err(io::Error::other)?, access))
     }

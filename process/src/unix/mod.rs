@@ -28,7 +28,7 @@ pub use watchdog::take_over_if_helper;
 
 /// Our end of the socket to a watchdog.
 #[derive(Debug)]
-pub(crate) struct Guard {
+pub(crate) struct TreeGuard {
     socket: tokio::net::UnixStream,
     report: Vec<u8>,
     shares_terminal: bool,
@@ -39,17 +39,17 @@ pub(crate) fn spawn(
     mut command: Command,
     foreground: bool,
     confinement: Option<Confinement>,
-) -> io::Result<(Child, Guard)> {
+) -> io::Result<(Child, TreeGuard)> {
     // With no terminal to share, a process group of its own is the better hold on a tree.
     let shares_terminal = foreground && std::fs::File::open("/dev/tty").is_ok();
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let socket = tokio::net::UnixStream::from_std(ours)?;
     fork::under_watchdog(&mut command, theirs.into(), shares_terminal, confinement)?;
-    Ok((command.spawn()?, Guard { socket, report: Vec::new(), shares_terminal }))
+    Ok((command.spawn()?, TreeGuard { socket, report: Vec::new(), shares_terminal }))
 }
 
-impl Guard {
+impl TreeGuard {
     pub(crate) async fn wait(&mut self, watchdog: &mut Child) -> ExitStatus {
         while self.socket.read_buf(&mut self.report).await.is_ok_and(|read| read > 0) {}
         let mut numbers = self.report.as_chunks().0.iter().copied().map(i32::from_ne_bytes);

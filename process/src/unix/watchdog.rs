@@ -76,7 +76,7 @@ impl Watchdog {
             if self.status.is_some() {
                 return self.linger();
             }
-            if !self.obey(None) {
+            if !self.handle_command(None) {
                 return;
             }
         }
@@ -95,17 +95,17 @@ impl Watchdog {
             }
         }
         let deadline = Instant::now() + LINGER;
-        while self.is_anyone_left() && Instant::now() < deadline && self.obey(Some(&LINGER_TICK)) {}
+        while self.is_anyone_left() && Instant::now() < deadline && self.handle_command(Some(&LINGER_TICK)) {}
     }
 
-    /// Waits for a child's exit or an order from the bridge. False if the order is to kill.
-    fn obey(&mut self, timeout: Option<&libc::timespec>) -> bool {
-        if !is_order_waiting(timeout) {
+    /// Waits for a child's exit or a command from the bridge. False if the command is to kill.
+    fn handle_command(&mut self, timeout: Option<&libc::timespec>) -> bool {
+        if !is_command_waiting(timeout) {
             return true;
         }
-        let mut order = [0];
-        let read = rustix::io::read(stdin(), &mut order);
-        match Signal::from_named_raw(order[0].into()) {
+        let mut command = [0];
+        let read = rustix::io::read(stdin(), &mut command);
+        match Signal::from_named_raw(command[0].into()) {
             Some(signal) if read == Ok(1) && signal != Signal::KILL => {
                 self.pass_on(signal);
                 true
@@ -197,7 +197,7 @@ fn wake_on_child_exit() {
 /// Sleeps until the socket is readable, a child exits or the time is up. SIGCHLD is let in only
 /// here, so none is lost between a look at the children and the sleep.
 #[allow(unsafe_code)]
-fn is_order_waiting(timeout: Option<&libc::timespec>) -> bool {
+fn is_command_waiting(timeout: Option<&libc::timespec>) -> bool {
     let timeout = timeout.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: both sets are locals, for which all zeroes is a valid value; descriptor 0 fits any
     // `fd_set`; the other pointers are null or borrowed for the call.

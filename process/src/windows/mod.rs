@@ -42,14 +42,14 @@ pub fn take_over_if_helper() {}
 pub fn reap_orphans() {}
 
 #[derive(Debug)]
-pub(crate) struct Guard {
+pub(crate) struct TreeGuard {
     job: OwnedHandle,
     /// The leader's console process group. A foreground child is in ours, and gets our events.
     group: Option<u32>,
 }
 
 #[allow(unsafe_code)]
-pub(crate) fn spawn(mut command: Command, foreground: bool, _: Option<Confinement>) -> io::Result<(Child, Guard)> {
+pub(crate) fn spawn(mut command: Command, foreground: bool, _: Option<Confinement>) -> io::Result<(Child, TreeGuard)> {
     let job = kill_on_close_job()?;
     let grouping = if foreground { 0 } else { CREATE_NEW_PROCESS_GROUP };
     // Suspended, so that it can start nothing before it is in the job.
@@ -64,11 +64,11 @@ pub(crate) fn spawn(mut command: Command, foreground: bool, _: Option<Confinemen
         }
     }
     let group = child.id().filter(|_| !foreground);
-    Ok((child, Guard { job, group }))
+    Ok((child, TreeGuard { job, group }))
 }
 
 #[allow(unsafe_code)]
-impl Guard {
+impl TreeGuard {
     pub(crate) async fn wait(&mut self, leader: &mut Child) -> ExitStatus {
         let status = leader.wait().await.unwrap_or(ExitStatus::from_raw(KILLED));
         self.kill();

@@ -9,7 +9,7 @@ use clap::Args;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::config::oauth::{OAuthOptions, PortRule, Preset, Redirect};
+use crate::config::oauth::{OAuthOptions, PortRule, Preset, RedirectUri};
 use crate::net::urls::is_loopback;
 
 #[derive(Args, Default)]
@@ -33,12 +33,12 @@ impl CallbackFlags {
         bare_port: Option<NonZeroU16>,
         typed_url: &str,
         typed_headers: &[String],
-    ) -> Result<Redirect> {
+    ) -> Result<RedirectUri> {
         let of_flags = listed(options);
         let of_preset = preset.redirect_uri.as_deref().and_then(loopback_url);
         let is_listed = of_flags.is_some() || of_preset.is_some();
         let preset_port = preset.callback_port.filter(|_| of_flags.is_none() || of_flags == of_preset);
-        let mut url = of_flags.or(of_preset).unwrap_or_else(|| Redirect::default().url);
+        let mut url = of_flags.or(of_preset).unwrap_or_else(|| RedirectUri::default().url);
         let given = bare_port.or(self.callback_port).or(preset_port).map(u16::from);
         let derived = derived_port(options, typed_url, typed_headers);
         let (port, rule) = match given.or(url.port().filter(|port| *port != 0)) {
@@ -58,7 +58,7 @@ impl CallbackFlags {
             ensure!(path.starts_with('/') && !path.contains(['?', '#']), "--callback-path must look like /callback");
             url.set_path(path);
         }
-        Ok(Redirect { url, rule })
+        Ok(RedirectUri { url, rule })
     }
 }
 

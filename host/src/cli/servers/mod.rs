@@ -75,7 +75,7 @@ pub(super) fn listener_for<'a>(
     max_message: usize,
     warnings: &mut Vec<String>,
 ) -> Result<ListenerOptions> {
-    let may_log_in = listener.may_lend_login(max_message);
+    let may_log_in = listener.may_share_login(max_message);
     for back in backs {
         if let BackPlan::Remote(target) = back {
             if !may_log_in && target.oauth().is_some() {

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::plan::{BackPlan, ServerPlan};
 use crate::engine::supervisor::SharedResources;
+use crate::os::runtime::block_on;
 use crate::telemetry::log::{self, Format};
 use crate::wasm::{Core, Loader, WasmLimits};
 
@@ -61,9 +62,9 @@ pub(crate) fn run(DoctorPlan { subject, limits, timeout, wants_json }: DoctorPla
     log::start(LogLevel::None, Format::Text, None, subject.secrets())?;
     let mut report = Report::default();
     match subject {
-        Subject::Server(server) => crate::os::runtime::block_on(async {
-            check_server(*server, &load_shared(limits)?, timeout, &mut report).await
-        })??,
+        Subject::Server(server) => {
+            block_on(async { check_server(*server, &load_shared(limits)?, timeout, &mut report).await })??
+        }
         Subject::MissingCommand(reason) => report.fail(
             "command",
             reason,
@@ -71,7 +72,7 @@ pub(crate) fn run(DoctorPlan { subject, limits, timeout, wants_json }: DoctorPla
              give the program's full path, since an editor's PATH is often shorter than a shell's",
         ),
         Subject::List(servers) => {
-            let table = crate::os::runtime::block_on(check_all(servers, limits, timeout))??;
+            let table = block_on(check_all(servers, limits, timeout))??;
             return print(&if wants_json { table.to_json() } else { table.to_text() }, table.has_failed());
         }
     }

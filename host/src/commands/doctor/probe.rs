@@ -15,14 +15,14 @@ use crate::wasm::machine::{Direction, Event, Role, Trace};
 const MAX_PAGES: usize = 100;
 
 /// A JSON-RPC error object, or the result.
-pub(super) type Answer<T> = Result<T, Value>;
+pub(super) type RpcResult<T> = Result<T, Value>;
 
 pub(super) struct Probe {
     /// What the server says of itself, as the core gives it to a modern client.
-    pub(super) server: Answer<Value>,
+    pub(super) server: RpcResult<Value>,
     pub(super) start_time: Duration,
     /// Their number, and how long the first page took; none if the server offers no tools.
-    pub(super) tools: Option<Answer<(usize, Duration)>>,
+    pub(super) tools: Option<RpcResult<(usize, Duration)>>,
     pub(super) output: ServerOutput,
 }
 
@@ -91,7 +91,7 @@ impl ServerOutput {
 }
 
 impl ProbeClient {
-    async fn count_tools(&mut self) -> Answer<(usize, Duration)> {
+    async fn count_tools(&mut self) -> RpcResult<(usize, Duration)> {
         let (began, mut first_page, mut count, mut cursor) = (Instant::now(), None, 0, None);
         for _ in 0..MAX_PAGES {
             let page = self.request("tools/list", cursor).await?;
@@ -106,7 +106,7 @@ impl ProbeClient {
     }
 
     /// The core answers every request, so this needs no time-out of its own.
-    async fn request(&mut self, method: &str, cursor: Option<Value>) -> Answer<Value> {
+    async fn request(&mut self, method: &str, cursor: Option<Value>) -> RpcResult<Value> {
         let mut params = json!({ "_meta": {
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
             "io.modelcontextprotocol/clientCapabilities": {},

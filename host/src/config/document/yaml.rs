@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 128;
 const MAX_COPIED_BYTES: usize = 2 << 20;
 
 pub(super) fn parse(text: &str) -> Result<Option<Node>, LineError> {
-    let mut reader = Reader { events: Parser::new_from_str(text), anchors: HashMap::new(), copied_bytes: 0 };
+    let mut reader = YamlReader { events: Parser::new_from_str(text), anchors: HashMap::new(), copied_bytes: 0 };
     let mut documents = reader.nodes(0)?.into_iter().filter(|document| !matches!(document.value, Value::Null));
     match (documents.next(), documents.next()) {
         (_, Some(second)) => Err(second.error("the file has a second document")),
@@ -20,13 +20,13 @@ pub(super) fn parse(text: &str) -> Result<Option<Node>, LineError> {
     }
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Value>,
     copied_bytes: usize,
 }
 
-impl Reader<'_> {
+impl YamlReader<'_> {
     /// Reads to the end of the open list, object or file.
     fn nodes(&mut self, depth: usize) -> Result<Vec<Node>, LineError> {
         let mut nodes = Vec::new();

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(crate) use client::OAuthClient;
 pub(crate) use preset::Preset;
-pub(crate) use redirect::{PortRule, Redirect};
+pub(crate) use redirect::{PortRule, RedirectUri};
 use reqwest::Url;
 pub(crate) use signing_key::SigningKey;
 
@@ -30,7 +30,7 @@ pub(crate) struct OAuthOptions {
     /// Laid over our own in the address of the login page.
     pub(crate) authorize_params: BTreeMap<String, String>,
     pub(crate) uses_id_token: bool,
-    pub(crate) redirect: Redirect,
+    pub(crate) redirect: RedirectUri,
     /// Where the browser goes after a login that worked.
     pub(crate) success_url: Option<Url>,
     pub(crate) issuer_source: IssuerSource,
@@ -99,7 +99,7 @@ impl Default for OAuthOptions {
             client_metadata: serde_json::Map::new(),
             authorize_params: BTreeMap::new(),
             uses_id_token: false,
-            redirect: Redirect::default(),
+            redirect: RedirectUri::default(),
             success_url: None,
             issuer_source: IssuerSource::Server,
             allowed_issuer: None,

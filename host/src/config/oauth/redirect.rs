@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 #[derive(Clone)]
-pub(crate) struct Redirect {
+pub(crate) struct RedirectUri {
     /// Port 0 stands for any free one.
     pub(crate) url: Url,
     pub(crate) rule: PortRule,
@@ -19,7 +19,7 @@ pub(crate) enum PortRule {
     Registered { former: u16 },
 }
 
-impl Default for Redirect {
+impl Default for RedirectUri {
     /// Clients that were registered for mcp-remote have this form.
     fn default() -> Self {
         Self { url: Url::parse("http://localhost:0/oauth/callback").expect("it is a URL"), rule: PortRule::Preferred }

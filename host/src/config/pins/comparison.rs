@@ -10,7 +10,7 @@ use super::file::{self, Pin, PinFile};
 use crate::config::source::{FileVersion, Source};
 
 /// Names and definitions.
-pub(crate) type Page = Vec<(String, String)>;
+pub(crate) type ToolPage = Vec<(String, String)>;
 
 pub(crate) struct Comparison {
     path: PathBuf,
@@ -18,7 +18,7 @@ pub(crate) struct Comparison {
     /// The file's, as of `version`, with `unsaved` applied.
     tools: BTreeMap<String, Pin>,
     version: FileVersion,
-    unsaved: Vec<Page>,
+    unsaved: Vec<ToolPage>,
     pub(super) withheld: BTreeSet<String>,
     is_first_list: bool,
 }
@@ -38,7 +38,7 @@ impl Comparison {
         Ok(this)
     }
 
-    pub(crate) fn compare(&mut self, page: Page, is_last: bool) -> Result<()> {
+    pub(crate) fn compare(&mut self, page: ToolPage, is_last: bool) -> Result<()> {
         self.refresh()?;
         for (name, _) in page.iter().filter(|(name, _)| !self.is_first_list && !self.tools.contains_key(name)) {
             info!("the tool {name:.200} is new, and has been pinned");
@@ -101,7 +101,7 @@ impl Comparison {
 }
 
 /// Returns whether anything has changed.
-fn apply(tools: &mut BTreeMap<String, Pin>, page: &Page) -> bool {
+fn apply(tools: &mut BTreeMap<String, Pin>, page: &ToolPage) -> bool {
     let before = Vec::from_iter(page.iter().map(|(name, _)| tools.get(name).cloned()));
     // First, since a page may have one name twice.
     for (name, definition) in page {

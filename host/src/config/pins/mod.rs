@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-pub(crate) use comparison::{Comparison, Page};
+pub(crate) use comparison::{Comparison, ToolPage};
 pub(crate) use file::{MAX_FILE, Pin, PinFile};
 use tokio::sync::watch;
 

@@ -21,6 +21,7 @@ use tokio::sync::{oneshot, watch};
 use wasmtime::Store;
 
 use super::running::{Pipes, RunningServer, ServerExit};
+use crate::os::runtime::block_on;
 use crate::wasm::{CpuTimer, Loader, WasmLimits};
 
 /// As much as a pipe to a process holds.
@@ -57,8 +58,7 @@ impl WasmServer {
         let (report, ended) = oneshot::channel();
         let server = self.clone();
         std::thread::Builder::new().name("wasm-server".into()).spawn(move || {
-            let exit_report =
-                crate::os::runtime::block_on(server.run(Streams { input, output, errors }, stopped)).flatten();
+            let exit_report = block_on(server.run(Streams { input, output, errors }, stopped)).flatten();
             _ = report.send(exit_report.unwrap_or_else(|error| ServerExit::new(1, Some(format!("{error:#}")))));
         })?;
         Ok((Pipes { stdin, stdout, stderr: Some(stderr) }, ServerInstance { stop, ended }))
