@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { BAD_MESSAGES, bulkText, OVER_THE_LIMIT, OVERSIZED, SMALL_LIMITS } from "../support/bad-messages.ts";
 import { callTool, cancel, Code, echo, failure, textOf, textResult } from "../support/messages.ts";
@@ -69,11 +68,16 @@ test("a call past --max-in-flight waits for room, and holds up no cancellation",
   const { remote, client } = await connected(t, ["--max-in-flight", "1"]);
   client.send(callTool(1, "work"));
   await remote.next("work");
-  client.send(echo(2, "room"));
-  await sleep(200);
-  assert.deepEqual(remote.received("echo"), []);
-  client.send(cancel(1));
-  assert.equal(textOf(await client.answer(2)), "room");
+  client.send(echo(2, "withdrawn"));
+  // The bridge answers this line itself, so by then it has dealt with the call before it.
+  client.send("not JSON");
+  await client.answer(null);
+  for (const message of [cancel(2), echo(3, "room"), cancel(1)]) client.send(message);
+  assert.equal(textOf(await client.answer(3)), "room");
+  // Had call 2 been sent, the server would have it, or its cancellation.
+  await remote.take((x) => x.message?.params?.requestId === 1, "the cancellation of call 1");
+  assert.deepEqual(remote.received("echo").map((x) => x.message.id), [3]);
+  assert.equal(remote.received("notifications/cancelled").length, 1);
 });
 
 for (const [form, reply] of Object.entries({ JSON: (x, answer) => x.json(answer), SSE: (x, answer) => x.stream().event(answer).end() })) {

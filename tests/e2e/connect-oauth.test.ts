@@ -17,6 +17,7 @@ test("requests wait for a person, past every time-out, and then go on", async (t
   const client = authority.connect(["--init-timeout", "0.5", "--timeout", "0.5", "--retry-for", "0", "--silent"], NO_BROWSER);
   for (const message of [initialize(), INITIALIZED, echo(1, "a"), echo(2, "b")]) client.send(message);
   const url = await loginPage(client);
+  // Nothing shows that a time-out has passed without effect.
   await sleep(1200);
   assert.equal((await fetch(`${url.searchParams.get("redirect_uri")}?state=guessed&code=a-code`)).status, 400);
   assert.match(await (await fetch(url)).text(), /You are logged in/);
@@ -93,8 +94,9 @@ for (const outage of [503, 403, 404, [400, { error: "temporarily_unavailable" }]
     await echoes(client);
     Object.assign(authority, { outage }).accessTokens.clear();
     assert.match((await authority.run("doctor")).stdout, /authorization server is down/);
+    const tries = authority.forms.length;
     client.send(echo(2, "later"));
-    await sleep(300);
+    await until(() => authority.forms.length > tries, "a refresh that meets the outage");
     authority.outage = undefined;
     assert.equal(textOf(await client.answer(2)), "later");
     assert.deepEqual(authority.grants, ["authorization_code", "refresh_token"]);
@@ -111,6 +113,7 @@ test("a token endpoint that has moved costs no login", async (t) => {
 test("a refresh that is under way at the exit is stored", async (t) => {
   const authority = await Authority.start(t);
   const client = await authority.connect(["--drain-timeout", "0"]).handshake();
+  // Longer than the exit would take. Nothing shows that the bridge is waiting for the refresh.
   Object.assign(authority, { delay: sleep(3500) }).accessTokens.clear();
   client.send(echo(1, "a"));
   await until(() => authority.grants.includes("refresh_token"), "a refresh");

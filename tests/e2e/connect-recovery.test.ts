@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { callTool, callWithProgress, Code, echo, initialize, progress, request, textOf, textResult, TOOLS_CHANGED } from "../support/messages.ts";
 import { connected, connectScripted } from "../support/remote.ts";
 import { until } from "../support/wait.ts";
@@ -62,14 +61,17 @@ test("a new session gets the subscriptions, the log level and the GET stream bac
 });
 
 test("a call made while the server restarts goes through", async (t) => {
-  const { remote, client } = await connected(t, ["--retry-for", "30"]);
+  const { remote, client } = await connected(t, ["--retry-for", "30", "--log-level", "debug"]);
   await remote.next("GET");
+  // Only a request's first wait is shorter than 100 ms.
+  const firstFailures = () => client.bridge.stderr.match(/trying again in \d\d ms/g)?.length ?? 0;
   remote.stop();
   // A ping is safe to repeat, whereas a call written to the dying connection would not be.
-  client.send(request(1, "ping"));
-  await sleep(200);
-  client.send(echo(2, "patient"));
-  await sleep(100);
+  for (const message of [request(1, "ping"), echo(2, "patient")]) {
+    const before = firstFailures();
+    client.send(message);
+    await until(() => firstFailures() > before, `${message.method} to fail once`);
+  }
   await remote.listen();
   assert.deepEqual((await client.answer(1)).result, {});
   assert.equal(textOf(await client.answer(2)), "patient");

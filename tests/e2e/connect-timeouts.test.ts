@@ -8,6 +8,7 @@ import { makeCertificates } from "../support/certificates.ts";
 import { callTool, callWithProgress, Code, echo, progress, textOf, textResult, TOOLS_CHANGED } from "../support/messages.ts";
 import { connected, Remote } from "../support/remote.ts";
 import { StdioClient } from "../support/stdio-client.ts";
+import { until } from "../support/wait.ts";
 
 const PING_INTERVAL_MS = 15_000;
 const tls = makeCertificates({ after });
@@ -59,7 +60,7 @@ describe("time-outs", { concurrency: true }, () => {
     await client.ask(echo(1, ""));
     for (const wire of wires) wire.unpipe().resume();
     client.send(echo(2, "into the void"));
-    await sleep(PING_INTERVAL_MS);
+    await until(() => client.all.some(({ id }) => id === 2), "the pings to fail the call", PING_INTERVAL_MS);
     assert.equal((await client.answer(2)).error.code, Code.lost);
     assert.equal(textOf(await client.ask(echo(3, "fresh"))), "fresh");
   });

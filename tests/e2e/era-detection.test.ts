@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Children, serveScripted } from "../support/children.ts";
 import { postModern, Session } from "../support/http-client.ts";
 import { Code, echo, failure, META, modern, MODERN, request, success, textOf } from "../support/messages.ts";
@@ -51,7 +50,6 @@ for (const era of ["legacy", "modern"]) {
     let awake = false;
     const { url, child, children } = await serveScripted(t, [], { era, script: () => !awake });
     await Promise.all([child.next(PROBE), child.next("initialize")]);
-    await sleep(300);
     awake = true;
     for (const message of child.all) child.send(stockAnswer(message, era));
     await assertServesBothEras(url);

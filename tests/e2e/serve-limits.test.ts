@@ -84,6 +84,7 @@ test("a connection past --max-connections is refused until one closes", async (t
 test("--timeout fails a silent call, and cancels it at the child, but does not hurry the child's start", async (t) => {
   const { url, child } = await serveScripted(t, ["--timeout", "0.3"], { script: ({ method }) => method === "initialize" });
   const opening = await child.next("initialize");
+  // Past --timeout, which must have no effect yet.
   await sleep(600);
   child.send(stockAnswer(opening, "legacy"));
   assert.equal((await (await Session.open(url)).ask(callTool(1, "work"))).error.code, Code.timeout);

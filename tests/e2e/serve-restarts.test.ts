@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { serve } from "../support/bridge.ts";
 import { serveScripted } from "../support/children.ts";
 import { post, Reply, Session } from "../support/http-client.ts";
@@ -84,10 +83,13 @@ for (const [name, flags, misbehave] of [
   });
 }
 
+// Only a lower bound on time is asserted: load can lengthen a wait, and never shorten it.
 test("restarts back off", async (t) => {
   const starts = scratchFile(t, "");
-  await serve(t, ["--", "sh", "-c", 'printf . >>"$0"; exit 1', starts]);
-  await until(() => statSync(starts).size >= 3, "two restarts");
-  await sleep(500);
-  assert.ok(statSync(starts).size < 12, `${statSync(starts).size} starts`);
+  await serve(t, ["--server-era", "legacy", "--", "sh", "-c", 'printf . >>"$0"; exit 1', starts]);
+  await until(() => statSync(starts).size >= 4, "three restarts");
+  // Between the next two starts lies the fifth wait or a later one, which takes at least 0.8 s.
+  const [since, count] = [performance.now(), statSync(starts).size];
+  await until(() => statSync(starts).size >= count + 2, "two more restarts");
+  assert.ok(performance.now() - since >= 790, `start ${count + 2} came too soon`);
 });

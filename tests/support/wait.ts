@@ -6,9 +6,13 @@ const POLL_MS = 10;
 
 type Falsy = false | 0 | "" | null | undefined;
 
-/** Polls `probe` until it gives a truthy value, and returns that value. */
-export async function until<T>(probe: () => T | Falsy | Promise<T | Falsy>, awaited: string | (() => string)): Promise<T> {
-  const deadline = Date.now() + HANG_GUARD_MS;
+/** Polls `probe` until it gives a truthy value, and returns that value. `expectedMs` is added to the guard. */
+export async function until<T>(
+  probe: () => T | Falsy | Promise<T | Falsy>,
+  awaited: string | (() => string),
+  expectedMs: number = 0,
+): Promise<T> {
+  const deadline = Date.now() + expectedMs + HANG_GUARD_MS;
   for (;;) {
     const value = await probe();
     if (value) return value;
