@@ -9,7 +9,7 @@ import { callTool, echo, failure, request, success, textOf, textResult, TOOLS_CH
 import { scratchFile } from "../support/scratch.ts";
 import { until } from "../support/wait.ts";
 import { Browsers, headlessChromium, isRunning } from "./browsers.ts";
-import { watch } from "./watched.ts";
+import { watch } from "./devtools.ts";
 
 const MOCKS = {
   mocks: [{ request: { bodyFragment: "get_weather" }, response: { stdout: success("@stdin.body.id", { content: [{ type: "text", text: "Sunny" }] }) } }],

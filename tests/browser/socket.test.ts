@@ -6,7 +6,7 @@ import { callTool, cancel, echo, log, textOf } from "../support/messages.ts";
 import { RawSocket } from "../support/raw-socket.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
-import { addressOf, Viewer, watch, withoutBrowser } from "./watched.ts";
+import { addressOf, Viewer, watch, withoutBrowser } from "./devtools.ts";
 
 const MiB = 1 << 20;
 

@@ -6,7 +6,7 @@ import { echo, textOf } from "../support/messages.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { until } from "../support/wait.ts";
 import { Browsers, headlessChromium, isRunning } from "./browsers.ts";
-import { Viewer, watch } from "./watched.ts";
+import { Viewer, watch } from "./devtools.ts";
 
 const IDLE = "exec sleep 600";
 

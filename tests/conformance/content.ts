@@ -11,7 +11,7 @@ const resource = (uri: string, contents: Json): Record<string, Entry> => ({ [uri
 const form = (field: string, type = "string"): Question => elicitation(`Your ${field}?`, { [field]: { type } });
 const titled = (values: string[]): Json[] => values.map((value) => ({ const: value, title: value.toUpperCase() }));
 
-/** A tool that asks each round of questions in turn, and returns the answers. */
+/** A tool that asks each round of server requests in turn, and returns the answers. */
 function asking(...rounds: Record<string, Question>[]): Entry {
   return {
     async run({ ask }) {

@@ -24,7 +24,7 @@ test("each local session has a remote session, which ends with it", async (t) =>
   assert.equal(textOf(await alice.ask(echo(2, "still"))), "still");
 });
 
-test("a remote session's notifications and questions reach its own client", async (t) => {
+test("a remote session's notifications and server requests reach its own client", async (t) => {
   const { remote, url } = await localProxy(t, [], { holdsGet: true });
   const [alice, bob] = [await Session.listening(url, { sampling: {} }), await Session.listening(url, { sampling: {} })];
   bob.send(callTool(1, "other"));

@@ -1,4 +1,4 @@
-// A legacy child's question parks its call until a modern client retries with our requestState.
+// A legacy child's request parks its call until a modern client retries with our requestState.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { serveScripted } from "../support/children.ts";
@@ -12,7 +12,7 @@ const ORIGINAL = callTool(1, "asks", { amount: 1 });
 
 const serveKeyed = (t, flags = []) => serveScripted(t, ["--api-key", "alice", "--api-key", "bob", ...flags]);
 
-/** Makes a call at which the child asks a question. */
+/** Makes a call at which the child sends a request. */
 async function provoke({ url, child }, { original = ORIGINAL, capabilities = ABLE, question = "q" } = {}) {
   const reply = postModern(url, modern(original, capabilities), ALICE);
   const call = await child.take(({ method, params }) => method === original.method && params?.name === original.params.name);
@@ -77,7 +77,7 @@ test("a parked call expires, and is cancelled at the child", async (t) => {
   assert.equal(front.child.received("tools/call").length, 1);
 });
 
-test("a question past --max-parked ends its call by name, and the parked call is unharmed", async (t) => {
+test("a server request past --max-parked ends its call by name, and the parked call is unharmed", async (t) => {
   const front = await serveKeyed(t, ["--max-parked", "1"]);
   const { finish } = await park(front);
   const { reply, call } = await provoke(front, { original: callTool(1, "also-asks"), question: "q2" });
@@ -90,7 +90,7 @@ for (const [name, options] of Object.entries({
   "a client that did not declare elicitation": { capabilities: {} },
   "a method that cannot return input_required": { original: request(1, "completion/complete", {}) },
 })) {
-  test(`a question for ${name} gets an error, and hangs nothing`, async (t) => {
+  test(`a server request for ${name} gets an error, and hangs nothing`, async (t) => {
     const front = await serveScripted(t, [], { script: ({ method }) => method === "completion/complete" });
     const { reply, call } = await provoke(front, options);
     assert.ok((await front.child.answer("q")).error);
@@ -99,7 +99,7 @@ for (const [name, options] of Object.entries({
   });
 }
 
-test("a long-parked call's further question does not go to a call that is known not to ask", async (t) => {
+test("a long-parked call's further server request does not go to a call that is known not to ask", async (t) => {
   const front = await serveKeyed(t, ["--cancel-grace", "0", "--question-timeout", "0.2"]);
   const callAsBob = async () => {
     const reply = postModern(front.url, modern(callTool(1, "quiet"), ABLE), { "x-api-key": "bob" });

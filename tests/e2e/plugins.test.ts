@@ -73,7 +73,7 @@ test("a line that is too large to judge does not pass", async (t) => {
   assert.deepEqual(parseLines(stdout).map(({ id, error }) => [id, error.code]), [[1, Code.tooLarge]]);
 });
 
-test("a server's question that is refused is answered with the error", async (t) => {
+test("a server's request that is refused is answered with the error", async (t) => {
   const { child, client } = await stdioScripted(t, PLUGIN, options);
   child.send(elicit("out:refuse"));
   assert.equal((await child.answer("out:refuse")).error.code, Code.plugin);

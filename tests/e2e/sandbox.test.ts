@@ -15,11 +15,11 @@ import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 
 const { python: PYTHON, grants } = python();
-const INTRUDER = join(import.meta.dirname, "../support/intruder.py");
-const SANDBOX = ["--sandbox", ...grants, "--allow-read", INTRUDER];
+const PROBE = join(import.meta.dirname, "../support/sandbox-probe.py");
+const SANDBOX = ["--sandbox", ...grants, "--allow-read", PROBE];
 
 async function start(t, flags, options) {
-  const client = await new StdioClient(t, ["stdio", ...flags, PYTHON, INTRUDER], options).handshake();
+  const client = await new StdioClient(t, ["stdio", ...flags, PYTHON, PROBE], options).handshake();
   return { bridge: client.bridge, call: caller(client) };
 }
 
@@ -134,7 +134,7 @@ test("UDP comes with a granted port, and only for name look-ups", async (t) => {
 
 test("a server that fails is told of the grants, and its successor is confined too", async (t) => {
   const { canary } = grounds(t);
-  const session = await Session.open((await serve(t, [...SANDBOX, "--", PYTHON, INTRUDER])).url);
+  const session = await Session.open((await serve(t, [...SANDBOX, "--", PYTHON, PROBE])).url);
   const { error } = await session.ask(order("exit", 3));
   assert.equal(error.code, Code.lost);
   assert.match(error.message, /exit status 3.*--sandbox.*--allow-read/);

@@ -28,7 +28,7 @@ test("two 2024-11-05 clients get their own answers, and the broadcasts", async (
   }
 });
 
-test("a 2024-11-05 client answers a question", async (t) => {
+test("a 2024-11-05 client answers a server request", async (t) => {
   const { origin, child } = await serveScripted(t);
   const { stream, send } = await openOldSession(`${origin}/sse`);
   await send(callTool(1, "asks"));

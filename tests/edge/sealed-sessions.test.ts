@@ -13,7 +13,7 @@ const edge = (t, remote, variables = {}, runtime = "wasmtime") => RUNTIMES[runti
 const at = ({ url }, session) => new Session(url, session.headers);
 const statusOf = async (session) => (await session.send(echo(1, "a")).done()).status;
 
-test("a session moves between runtimes, and so do the answers to its questions", async (t) => {
+test("a session moves between runtimes, and so do the answers to its server requests", async (t) => {
   const remote = await Remote.start(t, { holdsGet: true });
   const [first, second, third] = await Promise.all(Object.keys(RUNTIMES).map((runtime) => edge(t, remote, {}, runtime)));
   const session = await Session.open(first.url, { capabilities: { sampling: {} } });

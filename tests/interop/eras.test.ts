@@ -129,7 +129,7 @@ const STATEFUL = {
     assert.deepEqual(updated(), ["note://one", "note://two"]);
   },
 
-  // Last, since a cancelled call may still be the owner of a shared child's question.
+  // Last, since a cancelled call may still be the owner of a shared child's request.
   async cancellation(peer) {
     const before = (await counts(peer)).cancellations;
     const abort = new AbortController();

@@ -58,7 +58,7 @@ async function typescriptTour(t, revision, target) {
 async function pythonTour(t, revision, target) {
   const python = process.env.MCP_BRIDGE_PYTHON;
   assert.ok(python, "set MCP_BRIDGE_PYTHON to an interpreter that has interop/requirements.txt installed");
-  const args = [join(import.meta.dirname, "tour.py"), revision, JSON.stringify(target)];
+  const args = [join(import.meta.dirname, "python-client.py"), revision, JSON.stringify(target)];
   return JSON.parse((await promisify(execFile)(python, args, { signal: t.signal })).stdout);
 }
 

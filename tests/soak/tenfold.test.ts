@@ -103,7 +103,7 @@ test("10,240 calls from a stdio client are all answered", async (t) => {
   await until(() => client.all.filter(({ result }) => result?.content).length === 10_240, "every answer");
 });
 
-test("20,480 questions, and ten times the notifications that an absent client is kept", async (t) => {
+test("20,480 server requests, and ten times the notifications that an absent client is kept", async (t) => {
   const { url, child } = await serveScripted(t, [], CAPPED);
   const session = await Session.open(url, { capabilities: { elicitation: {} } });
   const reply = session.send(callTool(1, "ask"));

@@ -1,11 +1,11 @@
-// The scripted stdio server. The bridge spawns real processes (puppet.ts); the test plays their part.
+// The scripted stdio server. The bridge spawns real processes (scripted-process.ts), which the test steers.
 import { once } from "node:events";
 import { createServer, type AddressInfo, type Socket } from "node:net";
 import { join } from "node:path";
 import { serve, type Options, type Served } from "./bridge.ts";
 import { Arrivals, Inbox, readLines } from "./inbox.ts";
 import { encode, encodeLine, request, type Message, type Payload } from "./messages.ts";
-import type { Identity, Order } from "./puppet.ts";
+import type { Identity, Order } from "./scripted-process.ts";
 import type { Owner } from "./scratch.ts";
 import { stockAnswer, type Era } from "./stock-answers.ts";
 import { until } from "./wait.ts";
@@ -87,7 +87,7 @@ export class Children extends Arrivals<Child> {
     await once(server.listen(0, "127.0.0.1"), "listening");
     owner.after(() => server.close());
     const { port } = server.address() as AddressInfo;
-    children.command = [process.execPath, "--no-warnings", join(import.meta.dirname, "puppet.ts"), String(port), "server"];
+    children.command = [process.execPath, "--no-warnings", join(import.meta.dirname, "scripted-process.ts"), String(port), "server"];
     return children;
   }
 

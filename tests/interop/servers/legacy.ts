@@ -40,7 +40,7 @@ async function serveSession(transport: Transport): Promise<void> {
         if (LEVELS.indexOf(level) >= threshold) await sendNotification({ method: "notifications/message", params: { level, data } });
       },
       async ask(questions) {
-        // Questions asked together leave in one write, however busy the machine is.
+        // Server requests asked together leave in one write, however busy the machine is.
         process.stdout.cork();
         setImmediate(() => process.stdout.uncork());
         return Object.fromEntries(await Promise.all(Object.entries(questions).map(answerTo)));

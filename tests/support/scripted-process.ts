@@ -1,4 +1,4 @@
-// A real process that a test steers over a socket: `node puppet.ts PORT ROLE [ARGS…]`.
+// A real process that a test steers over a socket: `node scripted-process.ts PORT ROLE [ARGS…]`.
 // It sends one line about itself, then its stdin, then a NUL line; and obeys the orders that come back.
 // It lives no longer than the socket, and the socket no longer than it.
 import { spawn } from "node:child_process";

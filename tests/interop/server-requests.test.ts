@@ -1,4 +1,4 @@
-// A server's questions reach the client that caused them, or end the call with an error.
+// Server requests reach the client that caused them, or end the call with an error.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { serve } from "../support/bridge.ts";
@@ -8,11 +8,11 @@ import { connectClient } from "./clients.ts";
 import { fixture, ROUTES } from "./routes.ts";
 import { NEEDS_SCHEMAS, violations } from "./schema.ts";
 
-test("two modern clients at once on one legacy child are each asked their own question", async (t) => {
-  // For the length of the grace, an unanswered call may still own the next question.
+test("two modern clients at once on one legacy child are each sent their own request", async (t) => {
+  // For the length of the grace, an unanswered call may still own the next server request.
   const { url } = await serve(t, ["--cancel-grace", "200ms", "--", ...fixture(LEGACY)]);
   let asked = 0;
-  // Neither answers until both hold a question, so both calls are open at the child together.
+  // Neither answers until both hold a server request, so both calls are open at the child together.
   const beforeAnswer = () => (asked++, until(() => asked % 2 === 0, "the other client's question"));
   const [left, right] = await Promise.all(["left", "right"].map((name) => connectClient(t, MODERN, { url }, { name, beforeAnswer })));
 

@@ -43,13 +43,13 @@ test("a child that wants roots before it answers initialize is not left waiting"
   assert.deepEqual((await child.answer("early")).result, { roots: [] });
 });
 
-test("a question to a client that takes no stream is refused", async (t) => {
+test("a server request to a client that takes no stream is refused", async (t) => {
   const { child } = await openCall(t, ["--question-timeout", "0.1"], { accept: "application/json" });
   child.send(elicit("q"));
   assert.equal((await child.answer("q")).error.code, Code.undeliverable);
 });
 
-test("a question whose client has vanished is refused", async (t) => {
+test("a server request whose client has vanished is refused", async (t) => {
   const { child, reply } = await openCall(t, ["--question-timeout", "0.1"]);
   child.send(elicit("q"));
   await reply.next("elicitation/create");

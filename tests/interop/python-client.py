@@ -1,6 +1,6 @@
 """The official Python client tours server-everything, and prints what it saw as JSON.
 
-Usage: tour.py REVISION TARGET, where TARGET is a `Target` of routes.ts as JSON.
+Usage: python-client.py REVISION TARGET, where TARGET is a `Target` of routes.ts as JSON.
 """
 
 import asyncio

@@ -99,7 +99,7 @@ def call(params: dict[str, Any]) -> str:
 
 def answer(method: str, params: dict[str, Any]) -> dict[str, object]:
     if method == "initialize":
-        about = {"name": "intruder", "version": "1"}
+        about = {"name": "sandbox-probe", "version": "1"}
         revision = {"protocolVersion": params["protocolVersion"]}
         return {"result": {**revision, "capabilities": {}, "serverInfo": about}}
     if method == "tools/call":

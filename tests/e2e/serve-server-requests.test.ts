@@ -42,7 +42,7 @@ for (const question of [elicit("q"), sample("q")]) {
   });
 }
 
-test("a question with two possible owners waits until one is left", async (t) => {
+test("a server request with two possible owners waits until one is left", async (t) => {
   const { child, alice, bob } = await twoClients(t);
   await startCall(alice, child, "asks");
   const bobs = await startCall(bob, child, "other");
@@ -54,7 +54,7 @@ test("a question with two possible owners waits until one is left", async (t) =>
   assert.deepEqual(questionsOf(bob), []);
 });
 
-test("a question that keeps two possible owners fails, and names --isolate session", async (t) => {
+test("a server request that keeps two possible owners fails, and names --isolate session", async (t) => {
   const { child, alice, bob } = await twoClients(t, ["--question-timeout", "0.2"]);
   await startCall(alice, child, "asks");
   await startCall(bob, child, "other");
@@ -104,7 +104,7 @@ test("the wait for a turn ends at --turn-timeout", async (t) => {
   assert.match((await bob.ask(callTool(1, "asks"))).error.message, /--isolate session/);
 });
 
-test("a client that leaves with a question open does not leave the child waiting", async (t) => {
+test("a client that leaves with a server request open does not leave the child waiting", async (t) => {
   const { child, alice } = await twoClients(t);
   const call = await startCall(alice, child, "asks");
   child.send(elicit("q"));
@@ -114,7 +114,7 @@ test("a client that leaves with a question open does not leave the child waiting
   assert.equal((await child.next("notifications/cancelled")).params.requestId, call.id);
 });
 
-test("a question that the child withdraws is withdrawn from its client", async (t) => {
+test("a server request that the child withdraws is withdrawn from its client", async (t) => {
   const { child, alice } = await twoClients(t);
   await startCall(alice, child, "asks");
   child.send(elicit("q"));
