@@ -1,4 +1,4 @@
-//! Blots secrets out of all that a server says. Its config may add `patterns`, which are regular
+//! Redacts secrets from all that a server says. Its config may add `patterns`, which are regular
 //! expressions, and `secrets`, which are plain texts.
 
 use std::borrow::Cow;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 wit_bindgen::generate!({ path: "../../wit/plugin" });
 
-const BLOT: &str = "[redacted]";
+const REDACTED: &str = "[redacted]";
 
 const WELL_KNOWN: [&str; 7] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
@@ -56,11 +56,11 @@ impl Guest for Redactor {
 
     fn after_stdout(line: String) -> Verdict {
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&line).is_ok();
-        verdict(&line, if is_json { blot_strings(&line).into() } else { blot_line(&line) })
+        verdict(&line, if is_json { redact_strings(&line).into() } else { redact_line(&line) })
     }
 
     fn after_stderr(line: String) -> Verdict {
-        verdict(&line, blot_line(&line))
+        verdict(&line, redact_line(&line))
     }
 }
 
@@ -68,21 +68,21 @@ fn verdict(line: &str, clean: Cow<str>) -> Verdict {
     if clean == line { Verdict::Pass } else { Verdict::Replace(clean.into_owned()) }
 }
 
-fn blot(text: &str) -> Cow<'_, str> {
-    SECRETS.get().expect("configure comes first").replace_all(text, BLOT)
+fn redact(text: &str) -> Cow<'_, str> {
+    SECRETS.get().expect("configure comes first").replace_all(text, REDACTED)
 }
 
 /// A key that is printed spans lines.
-fn blot_line(line: &str) -> Cow<'_, str> {
+fn redact_line(line: &str) -> Cow<'_, str> {
     static IS_IN_KEY: AtomicBool = AtomicBool::new(false);
     let was_in_key = IS_IN_KEY.load(Relaxed);
     let opens_key = line.contains("-----BEGIN") && line.trim_end().ends_with("PRIVATE KEY-----");
     IS_IN_KEY.store((was_in_key || opens_key) && !line.contains("-----END"), Relaxed);
-    if was_in_key { BLOT.into() } else { blot(line) }
+    if was_in_key { REDACTED.into() } else { redact(line) }
 }
 
 /// Each string is decoded, since an escape can hide a secret. All else keeps its bytes.
-fn blot_strings(mut json: &str) -> String {
+fn redact_strings(mut json: &str) -> String {
     let mut clean = String::with_capacity(json.len());
     while let Some(start) = json.find('"') {
         let mut end = start + 1;
@@ -91,11 +91,11 @@ fn blot_strings(mut json: &str) -> String {
         }
         let literal = &json[start..=end];
         clean += &json[..start];
-        clean += &match serde_json::from_str::<String>(literal).as_deref().map(blot) {
+        clean += &match serde_json::from_str::<String>(literal).as_deref().map(redact) {
             Ok(Cow::Owned(changed)) => Value::from(changed).to_string().into(),
             Ok(Cow::Borrowed(_)) => literal.into(),
             // Half of a surrogate pair cannot be decoded.
-            Err(_) => blot(literal),
+            Err(_) => redact(literal),
         };
         json = &json[end + 1..];
     }
