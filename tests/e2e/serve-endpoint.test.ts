@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Bridge, serve } from "../support/bridge.ts";
+import { Bridge, runToEnd, serve } from "../support/bridge.ts";
 import { serveScripted } from "../support/children.ts";
 import { post, Reply, Session } from "../support/http-client.ts";
 import { callTool, echo, initialize, INITIALIZED, request, success, textOf } from "../support/messages.ts";
@@ -121,4 +121,11 @@ test("the demo echoes, counts down, and prints a curl line that works", async (t
   assert.ok(visitor.received("notifications/progress").length >= 2);
   const [curl] = await demo.bridge.logged(new RegExp(`curl .*:${demo.port}/.*`));
   assert.match(execSync(curl, { encoding: "utf8", stdio: "pipe", env: { PATH: process.env.PATH } }), /"result"/);
+});
+
+test("the demo server answers the requests that are open when its stdin ends", async (t) => {
+  const input = [callTool(1, "countdown", { from: 2 }), echo(2, "hello")].map((call) => `${JSON.stringify(call)}\n`);
+  const { code, stdout } = await runToEnd(t, ["demo-server"], { input: input.join("") });
+  const answers = stdout.split("\n").filter(Boolean).map((line) => textOf(JSON.parse(line)));
+  assert.deepEqual([code, answers.sort()], [0, ["Lift-off!", "hello"]]);
 });

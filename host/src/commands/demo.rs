@@ -16,21 +16,26 @@ pub(crate) fn print_example(url: &str) {
     log::announce(&format!("try it: curl -si {url} -H 'Content-Type: application/json' -d '{request}'"));
 }
 
+/// Each request gets a thread. The scope waits for them, so that the end of stdin loses no answer.
 pub(crate) fn serve() -> Result<()> {
-    for line in std::io::stdin().lock().lines() {
-        let request: Value = serde_json::from_str(&line?)?;
-        if request.get("id").is_some() && request.get("method").is_some() {
-            std::thread::spawn(move || {
-                send(&match answer(request["method"].as_str().unwrap_or_default(), &request["params"]) {
-                    Ok(result) => json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }),
-                    Err((code, message)) => {
-                        json!({ "jsonrpc": "2.0", "id": request["id"], "error": { "code": code, "message": message } })
-                    }
-                });
-            });
+    std::thread::scope(|scope| {
+        for line in std::io::stdin().lock().lines() {
+            let request: Value = serde_json::from_str(&line?)?;
+            if request.get("id").is_some() && request.get("method").is_some() {
+                scope.spawn(move || send(&response(&request)));
+            }
+        }
+        Ok(())
+    })
+}
+
+fn response(request: &Value) -> Value {
+    match answer(request["method"].as_str().unwrap_or_default(), &request["params"]) {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }),
+        Err((code, message)) => {
+            json!({ "jsonrpc": "2.0", "id": request["id"], "error": { "code": code, "message": message } })
         }
     }
-    Ok(())
 }
 
 fn answer(method: &str, params: &Value) -> Result<Value, (i32, &'static str)> {
