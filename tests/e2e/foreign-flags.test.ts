@@ -80,10 +80,13 @@ for (const [tool, start, taken, refused] of TOOLS) {
 }
 
 // The variables that work have tests of their own: connect-options, connect-network and credential-flags.
-for (const [variable, advice] of Object.entries({ API_ACCESS_TOKEN: /--auth 'Bearer \$\{API_ACCESS_TOKEN\}'/, MCP_REMOTE_CONFIG_DIR: /MCP_BRIDGE_TOKEN_DIR/ })) {
+for (const [variable, warning] of Object.entries({
+  API_ACCESS_TOKEN: /API_ACCESS_TOKEN is not used.*--auth 'Bearer \$\{API_ACCESS_TOKEN\}'/,
+  MCP_REMOTE_CONFIG_DIR: /MCP_REMOTE_CONFIG_DIR is set, so .* logins in its subfolder mcp-bridge.*MCP_BRIDGE_TOKEN_DIR/,
+})) {
   test(`${variable} gets a warning that says what to do`, async (t) => {
     const { code, stderr } = await runToEnd(t, ["connect", (await Remote.start(t)).url], { env: { [variable]: "its-value" } });
-    assert.deepEqual([code, stderr.includes(`${variable} is not used`), stderr.includes("its-value")], [0, true, false], stderr);
-    assert.match(stderr, advice);
+    assert.deepEqual([code, stderr.includes("its-value")], [0, false], stderr);
+    assert.match(stderr, warning);
   });
 }

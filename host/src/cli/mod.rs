@@ -180,7 +180,7 @@ impl Verb {
             Self::Stdio(stdio) => stdio.into_plan(),
             Self::Edge(edge) => edge.into_plan(),
         }?;
-        plan.warnings.extend(other_bridges::unused_variables(&plan));
+        plan.warnings.extend(other_bridges::variable_warnings(&plan));
         Ok((plan, logging))
     }
 }

@@ -75,7 +75,7 @@ pub(super) fn adapt(command: Command) -> Command {
 }
 
 /// These are only warned of, since they may be set for another program.
-pub(super) fn unused_variables(plan: &Plan) -> Vec<String> {
+pub(super) fn variable_warnings(plan: &Plan) -> Vec<String> {
     let target = match &plan.mode {
         Mode::Stdio { server, .. } | Mode::Http { server, .. } => match &server.back {
             BackPlan::Remote(target) => target,
@@ -84,18 +84,19 @@ pub(super) fn unused_variables(plan: &Plan) -> Vec<String> {
         Mode::Edge { edge, .. } => &edge.target,
         Mode::ServerSet { .. } => return Vec::new(),
     };
-    let variables = [
-        ("API_ACCESS_TOKEN", true, "to send it to this server, add --auth 'Bearer ${API_ACCESS_TOKEN}'"),
+    let warnings = [
+        ("API_ACCESS_TOKEN", true, "is not used: to send it to this server, add --auth 'Bearer ${API_ACCESS_TOKEN}'"),
         (
             "MCP_REMOTE_CONFIG_DIR",
             target.oauth().is_some() && variable("MCP_BRIDGE_TOKEN_DIR").is_none(),
-            "to choose where logins are kept, set MCP_BRIDGE_TOKEN_DIR",
+            "is set, so the bridge keeps new logins in its subfolder mcp-bridge, and does not read mcp-remote's; \
+             to choose another folder, set MCP_BRIDGE_TOKEN_DIR",
         ),
     ];
-    let unused = variables
+    let due = warnings
         .into_iter()
         .filter(|(name, matters, _)| *matters && !target.has_authorization() && variable(name).is_some());
-    unused.map(|(name, _, advice)| format!("the variable {name} is not used: {advice}")).collect()
+    due.map(|(name, _, warning)| format!("the variable {name} {warning}")).collect()
 }
 
 fn verbs_with(flag: &str, definition: &Command) -> Option<String> {
