@@ -71,7 +71,7 @@ for (const [line, cause, content = ""] of [
   ["connect|URL|--header|X-Pin:|1234", /X-Pin header was split/],
   ["connect|URL|--header|X-Key:|--SECRET", /X-Key header was split/],
   ["connect URL --auth SECRET", /argument 1 joins connect/],
-  ["URL?key=SECRET", /no verb.*connect URL/],
+  ["URL?key=SECRET", /not a verb.*connect URL/],
   ...["connect", "edge", "doctor", "login", "logout", "run|bridge.wasm", "run|bridge.wasm|connect"].flatMap((verb) => [
     [`${verb}|URL|--header|Authorization:|Bearer|SECRET`, /Authorization header was split/],
     [`${verb}|-H|"Authorization:Bearer|SECRET"|URL`, /Authorization header was split/],

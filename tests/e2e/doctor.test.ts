@@ -62,7 +62,7 @@ test("a key or a login that is missing, wrong or right", async (t) => {
   assert.match((await examine(t, url, "--auth", "Bearer secret-1")).authorization, /accepted/);
   const issuer = await Issuer.start(t);
   issuer.metadata = { token_endpoint: `${issuer.url}/token` };
-  assert.match((await examine(t, (await serve(t, ["--demo", "--oauth-issuer", issuer.url])).url)).failed, /^authorization: .*takes a person.*login/);
+  assert.match((await examine(t, (await serve(t, ["--demo", "--oauth-issuer", issuer.url])).url)).failed, /^authorization: .*a person has to log in.*login/);
 });
 
 test("a certificate that is not trusted, and TLS where there is none", async (t) => {

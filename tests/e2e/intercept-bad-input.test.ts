@@ -15,7 +15,7 @@ const BAD_FILES = {
     ["a value of the wrong type", "f.json", mock('"request": "ping"'), /line 3: `request` must be an object, not "ping"/],
     ["an nth of zero", "f.json", mock('"request": { "nth": 0 }'), /line 3: `nth` must be a whole number, 1 or more/],
     ["a key given twice", "f.json", mock('"request": {},\n"Request": {}'), /line 4: `request` is on line 3 already/],
-    ["a bad regex", "f.json", mock('"request": { "bodyRegex": "(a" }'), /line 3: `bodyRegex` is no valid regex/],
+    ["a bad regex", "f.json", mock('"request": { "bodyRegex": "(a" }'), /line 3: `bodyRegex` is not a valid regex/],
     ["look-around", "f.json", mock('"request": { "bodyRegex": "a(?=b)" }'), /line 3: .*look-around.*linear time/],
     ["a back-reference", "f.yaml", "mocks:\n  - request:\n      bodyRegex: (a)\\1", /line 3: .*backreferences.*linear time/],
     ["a placeholder in a file's name", "f.json", mock('"response": { "stdout": "@answers/@stdin.body.method" }'), /line 3: .*placeholder/],

@@ -60,7 +60,7 @@ test("a variable that only the edge reads gets a warning elsewhere", async (t) =
 test("stdio CMD --deny-tool X still goes to the command, with a warning", async (t) => {
   const { stdout, stderr } = await runToEnd(t, ["stdio", "echo", "--deny-tool", "x", "--sandbox", "--api-key=k", "--allow-net"]);
   assert.equal(stdout, "--deny-tool x --sandbox --api-key=k --allow-net\n");
-  assert.deepEqual(stderr.match(/--[a-z-]+(?= follows the command.*our flags go first)/g), ["--deny-tool", "--sandbox"]);
+  assert.deepEqual(stderr.match(/--[a-z-]+(?= follows the command.*put it before the command)/g), ["--deny-tool", "--sandbox"]);
 });
 
 test("so does a guard after the command of serve, of doctor, or of an entry", async (t) => {
@@ -74,7 +74,7 @@ test("so does a guard after the command of serve, of doctor, or of an entry", as
   ]) {
     const { bridge } = await listen(t, ["serve", ...flags], options);
     await bridge.logged(/listening on/);
-    assert.deepEqual(bridge.stderr.match(/(?<=warning: )--[a-z-]+(?= .*our flags go first)/g), warned);
+    assert.deepEqual(bridge.stderr.match(/(?<=warning: )--[a-z-]+(?= .*does not enforce it; (?:put it before the command|give it to the bridge instead))/g), warned);
     assert.doesNotMatch(bridge.stderr, /secret-/);
   }
   assert.match((await runToEnd(t, ["doctor", "--", command, ...args, "--sandbox"])).stdout, /warning +--sandbox follows the command/);

@@ -65,9 +65,9 @@ test("an edit is reloaded, and a bad edit or a deletion keeps the old mocks", as
   assert.equal(textOf(await client.ask(echo(2, ""))), "two");
 
   writeFileSync(file, '{\n"mocks": oops');
-  await client.bridge.logged(/mocks\.json, line 2: .*the old mocks stay/);
+  await client.bridge.logged(/mocks\.json, line 2: .*the previous mocks stay in use/);
   rmSync(file);
-  await client.bridge.logged(/cannot read .*the old mocks stay/);
+  await client.bridge.logged(/cannot read .*the previous mocks stay in use/);
   assert.equal(textOf(await client.ask(echo(3, ""))), "two");
 
   writeFileSync(`${file}.new`, version("six"));

@@ -155,7 +155,7 @@ test("without Landlock nothing starts", async (t) => {
 });
 
 for (const [flags, cause] of [
-  [["--sandbox", "--allow-net", "localhost:8080"], /localhost would not hold.*--allow-net :8080/],
+  [["--sandbox", "--allow-net", "localhost:8080"], /localhost cannot be enforced.*--allow-net :8080/],
   [["--sandbox", "--allow-net", "443"], /:PORT/],
   [["--sandbox", "--allow-read", "absent-folder"], /--allow-read absent-folder/],
   [["--allow-read", "."], /need --sandbox/],

@@ -72,7 +72,7 @@ for (const [name, headers, expected, cause] of [
   ["a stranger's key under a known id", async () => good({}, await makeKey("ES256", issuer.keys[0].jwk.kid)), 401, /not signed/],
   ["a shared secret", async () => ({ authorization: `Bearer ${await sharedSecret()}` }), 401, /public-key/],
   ["no signature", () => ({ authorization: `Bearer ${new UnsecuredJWT(claims()).encode()}` }), 401, /public-key/],
-  ["an opaque token", () => ({ authorization: "Bearer secret-2" }), 401, /no JWT/],
+  ["an opaque token", () => ({ authorization: "Bearer secret-2" }), 401, /not a JWT/],
   ["a huge token", () => good({ padding: "x".repeat(20_000) }), 401, /16 KiB/],
 ]) {
   test(`${name} gets ${expected}, twice`, async () => {

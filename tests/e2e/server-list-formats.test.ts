@@ -60,7 +60,7 @@ test("--env-file reaches every server, as the log says, and --servers-env-file o
   const files = { "mcp.json": plain({ env: { C: "${A}" } }), vars: "A=one\nB=two" };
   const [shared, kept] = await Promise.all(["--env-file", "--servers-env-file"].map((flag) => started(t, files, { flags: [flag, "vars"] })));
   assert.deepEqual([shared, kept].map(({ seen: { A, B, C } }) => [A, B, C]), [["one", "two", "one"], [undefined, undefined, "one"]]);
-  assert.match(shared.bridge.stderr, /warning: every command .* --env-file; .* --servers-env-file/);
+  assert.match(shared.bridge.stderr, /warning: every server .* --env-file; .* --servers-env-file/);
   assert.doesNotMatch(kept.bridge.stderr, /warning/);
 });
 

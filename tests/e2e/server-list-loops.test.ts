@@ -45,7 +45,7 @@ for (const verb of ["serve", "connect", "edge"]) {
     const home = new Home(t, { "mcp.json": { mcpServers: { a: { url: `http://localhost:${port}/mcp` } } } });
     const { code, stderr } = await runToEnd(t, [verb, "--servers", "mcp.json", "--server", "a", "--port", String(port)], home.options());
     assert.equal(code, 2);
-    assert.match(stderr, /a: its URL is this very bridge/);
+    assert.match(stderr, /a: its URL points to this bridge itself/);
   });
 }
 
@@ -62,7 +62,7 @@ test("a loop through a forwarded port, under --port 0, ends at its first turn", 
   const served = await serve(t, ["--servers", "mcp.json"], new Home(t, { "mcp.json": { mcpServers } }).options());
   port = served.port;
   const { error } = await post(`${served.origin}/servers/own/mcp`, initialize()).answer(initialize().id);
-  assert.match(error.message, /this very bridge/);
+  assert.match(error.message, /this bridge itself/);
   assert.ok(connections < 10, `${connections} connections`);
   await echoes(await Session.open(`${served.origin}/servers/demo/mcp`));
 });

@@ -77,7 +77,7 @@ for (const [name, files, cause, flags = []] of [
   ["tools as one text", { "mcp.json": entry({ disabledTools: "delete" }) }, /`disabledTools` must be a list/],
   ["a name that is a regex", { "mcp.json": entry({ excludeTools: ["(a|b)"] }) }, /line \d+: .*only \* and \?/],
   ["settings that cannot be read", { ".mcp.json": entry(), ".claude/settings.json": "{" }, /settings\.json, line 1/],
-  ["a transport that has no tools", { "mcp.json": entry({ disabledTools: ["delete"] }) }, /cannot hold under --transport ndjson/, ["--transport", "ndjson"]],
+  ["a transport that has no tools", { "mcp.json": entry({ disabledTools: ["delete"] }) }, /cannot be enforced under --transport ndjson/, ["--transport", "ndjson"]],
 ]) {
   test(`with ${name}, the server is not served`, async (t) => {
     const { code, stderr } = await runToEnd(t, ["connect", "--servers", Object.keys(files)[0], ...flags], new Home(t, files).options());

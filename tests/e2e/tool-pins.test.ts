@@ -80,7 +80,7 @@ test("what waits behind a list that fails still arrives", async (t) => {
 for (const [name, content, cause] of [
   ["damaged", VERSION_1.slice(0, -9), /invalid JSON/],
   ["of a later version", VERSION_1.replace('"version": 1', '"version": 2'), /version 2/],
-  ["something else", '{"mcpServers":{}}', /no file of --pin-tools/],
+  ["something else", '{"mcpServers":{}}', /not a file that --pin-tools wrote/],
 ]) {
   test(`a file that is ${name} stops the start, and is left as it is`, async (t) => {
     const file = pinsFile(t);

@@ -177,7 +177,7 @@ test("a list on an SSE stream is filtered", async (t) => {
 test("a policy that could not hold stops the start", async (t) => {
   const { url } = await Remote.start(t);
   const cases: [string[], RegExp][] = [
-    [["--transport", "ndjson", ...DENY], /cannot hold under --transport ndjson/],
+    [["--transport", "ndjson", ...DENY], /cannot be enforced under --transport ndjson/],
     [["--deny-tool", "{a,b}"], /only \* and \? are patterns/],
     [["--deny-tool", "'delete_*'"], /has a '/],
     [["--allow-tool", ""], /is empty/],

@@ -110,7 +110,7 @@ test("it reaches the configured origin alone, and not even an echo shows it the 
   await order("fetch 7 GET /away", /failed a redirect leads to another origin/);
   await order(`fetch 9 GET / host 127.0.0.1:${other.port}`, /failed .*host cannot be sent/);
   await order("fetch 11 TRACE /", /failed .*TRACE is not granted/);
-  await order("open 13 0", /failed grant 0 is no process/);
+  await order("open 13 0", /failed grant 0 is not a process/);
   await order("open 15 7", /failed there is no grant 7/);
   await order("fetch 17 GET /", /response 200/);
   await hear(/got Bearer \*\*\*/);
@@ -194,7 +194,7 @@ test("--sha256 pins a core, and must not be left over", async (t) => {
   const run = (...args) => runToEnd(t, args, { env });
   assert.equal((await run("run", CORE, "--sha256", right.toUpperCase(), "stdio", "cat")).code, 0);
   for (const [args, cause] of [
-    [["run", CORE, "stdio", "--sha256", wrong, "cat"], new RegExp(`matches no --sha256: its own is ${right}`)],
+    [["run", CORE, "stdio", "--sha256", wrong, "cat"], new RegExp(`matches no --sha256: its hash is ${right}`)],
     [["stdio", "--sha256", right, "cat"], /matches no .wasm file/],
   ]) {
     const { code, stderr } = await run(...args);

@@ -23,7 +23,7 @@ impl Claims {
         }
         let parts = jsonwebtoken::dangerous::insecure_decode(token).ok();
         let parts = parts.filter(|parts| parts.header.alg.family() != AlgorithmFamily::Hmac);
-        let parts = parts.ok_or(TokenError::Invalid("the token is no JWT with a public-key signature"))?;
+        let parts = parts.ok_or(TokenError::Invalid("the token is not a JWT with a public-key signature"))?;
         // What is wrong whoever signed it is refused first, with no wait for keys.
         let claims = Self(parts.claims);
         claims.check(issuer)?;
@@ -128,7 +128,7 @@ pub(super) fn describe(token: &str) -> String {
     let payload = token.split('.').nth(1).filter(|_| token.len() <= MAX_TOKEN);
     let payload = payload.and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
     let Some(claims) = payload.and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok()) else {
-        return "a token that is no JWT".into();
+        return "a token that is not a JWT".into();
     };
     let names = ["iss", "aud", "client_id", "scope", "scp", "exp", "nbf"].into_iter();
     let shown = names.filter_map(|name| Some(format!("{name} {:.200}", claims.get(name)?.to_string())));

@@ -161,7 +161,8 @@ impl Fetcher {
                     ensure!(is_same_issuer(&issuer, &self.name), "{place} names another issuer, {issuer}");
                     let url = Url::parse(&jwks_uri).ok().filter(is_secure);
                     let url = url.filter(|url| is_loopback(&self.issuer) || !is_loopback(url));
-                    return Ok((issuer, url.with_context(|| format!("{jwks_uri} is no safe place for keys"))?));
+                    let rule = "must be https, and may be on loopback only if the issuer is";
+                    return Ok((issuer, url.with_context(|| format!("the jwks_uri {jwks_uri} {rule}"))?));
                 }
                 Err(error) => failure = error,
             }
@@ -174,6 +175,6 @@ impl Fetcher {
         ensure!(response.status().is_success(), "{url} answers {}", response.status());
         let body = client::read_body(response, MAX_DOCUMENT).await?;
         let body = body.with_context(|| format!("{url} is larger than {MAX_DOCUMENT} bytes"))?;
-        serde_json::from_slice(&body).with_context(|| format!("{url} is not what was expected"))
+        serde_json::from_slice(&body).with_context(|| format!("{url} did not return the expected JSON"))
     }
 }

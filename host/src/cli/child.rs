@@ -15,10 +15,10 @@ use crate::config::usage;
 
 #[derive(Args)]
 pub(super) struct ChildFlags {
-    /// Give the server a variable, or with NAME alone pass ours on; repeatable
+    /// Set a variable for the server; NAME alone passes on the bridge's own value; repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
-    /// Give the server the variables in a file; repeatable, and a later one wins
+    /// Give the server the environment variables in this file; repeatable, and a later file wins
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub(super) env_file: Vec<PathBuf>,
     /// The server's working directory
@@ -40,7 +40,7 @@ impl ChildFlags {
 
     /// Beside a whole list.
     pub(super) fn sharing_warning(&self) -> Option<String> {
-        let warning = "every command of the list gets all the variables of --env-file; \
+        let warning = "every server that the list starts gets all the variables of --env-file; \
                        to fill in only the list's ${NAME}s, use --servers-env-file";
         (!self.env_file.is_empty()).then(|| warning.into())
     }

@@ -26,52 +26,55 @@ const ERAS: &[(&str, ServerEra)] =
 #[derive(Args)]
 #[command(next_help_heading = "Protocol and limits")]
 pub(super) struct CommonFlags {
-    /// Fail a call after this much silence from the server [default: never]
+    /// Fail a call if the server is silent about it for this long [default: never]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub(super) timeout: Option<Seconds>,
-    /// Skip the detection of the server's era [default: auto]
+    /// Whether the server speaks MCP up to 2025-11-25 (legacy) or 2026-07-28 (modern); auto detects it [default: auto]
     #[arg(long, value_name = "ERA", value_parser = units::choice(ERAS), hide_short_help = true)]
     server_era: Option<ServerEra>,
-    /// Repair a server's JSON: bytes that are not UTF-8 become U+FFFD, and NaN or Infinity null
+    /// Repair the server's JSON: replace invalid UTF-8 with U+FFFD, and NaN or Infinity with null
     #[arg(long, hide_short_help = true)]
     lenient_json: bool,
     /// How long the server may take to start and initialize [default: 120]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     init_timeout: Option<Seconds>,
-    /// Restart a process behind HTTP that stays silent this long after a time-out; 0 is never [default: 30]
+    /// Restart a server's process that stays silent for this long after a call has timed out; only for HTTP clients,
+    /// and 0 turns it off [default: 30]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     hang_timeout: Option<Seconds>,
-    /// How long a server's question may wait for its owner to be known [default: 10]
+    /// How long a server request (sampling, elicitation, roots) may wait until the bridge knows which client it is for
+    /// [default: 10]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     question_timeout: Option<Seconds>,
-    /// How long a client may take to answer a question [default: 600]
+    /// How long a client may take to answer a server request [default: 600]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     park_timeout: Option<Seconds>,
-    /// How long open calls may go on after a signal
+    /// How long open calls may go on after a signal tells the bridge to stop
     #[arg(long, value_name = "TIME", value_parser = units::duration, default_value_t = Seconds(Timeouts::default().drain), hide_short_help = true)]
     drain_timeout: Seconds,
-    /// The largest message [default: 64MiB]
+    /// The size of the largest message, in either direction [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
     max_message: Option<usize>,
-    /// The deepest nesting of JSON [default: 512]
+    /// How deeply the JSON of a message may nest [default: 512]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024), hide_short_help = true)]
     max_depth: Option<u32>,
-    /// Calls that await an answer [default: 1024]
+    /// How many calls may be open at once, over all clients [default: 1024]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), hide_short_help = true)]
     max_in_flight: Option<u32>,
-    /// Modern calls that await their client's input [default: 1024]
+    /// How many calls may stay open at a legacy server while their modern clients answer a server request
+    /// [default: 1024]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_parked: Option<u32>,
-    /// Resource subscriptions of one client [default: 1024]
+    /// How many resources one client may subscribe to [default: 1024]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_subscriptions: Option<u32>,
-    /// The core's memory
+    /// How much memory the core (the bridge's WebAssembly component) may use; a .wasm server may use as much
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| units::size(text).map(Size), default_value_t = Size(Limits::default().max_memory), hide_short_help = true)]
     max_memory: Size,
-    /// How long the core may run without returning
+    /// How long the core, or a .wasm server, may compute without a pause
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "30", hide_short_help = true)]
     step_timeout: Seconds,
-    /// Load only the .wasm files with these hashes; repeat it for each file
+    /// Load a .wasm file only if it has this SHA-256 hash; give one for each file
     #[arg(long, value_name = "HEX", value_parser = Checksum::parse, hide_short_help = true)]
     sha256: Vec<Checksum>,
     #[command(flatten)]

@@ -31,39 +31,44 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group(ArgGroup::new("target").args(["url", "target_url", "streamable_http", "sse", "servers"])))]
 pub(crate) struct ConnectArgs {
-    /// The server [default: $TARGET_URL, or $URI]
+    /// The server's URL [default: $TARGET_URL, or $URI]
     url: Option<String>,
+    /// mcp-remote's way to give --callback-port
     #[arg(value_name = "CALLBACK_PORT", conflicts_with = "callback_port", hide = true)]
     bare_callback_port: Option<NonZeroU16>,
-    /// A client to start, and to talk to in the place of our own stdio
+    /// A client's command, after --; the bridge starts it, and talks to it over its stdio
     #[arg(last = true, value_name = "CLIENT", conflicts_with = "port")]
     client: Vec<OsString>,
-    /// The server, to be used with $AUTH or $BEARER_TOKEN
+    /// The server's URL; unlike a bare URL, this one gets the credentials in $AUTH or $BEARER_TOKEN
     #[arg(long, value_name = "URL", hide_short_help = true)]
     target_url: Option<String>,
+    /// supergateway's way to give a URL with --transport http-only
     #[arg(long = "streamableHttp", conflicts_with = "transport", hide = true)]
     streamable_http: Option<String>,
+    /// supergateway's way to give a URL with --transport sse-only
     #[arg(long, conflicts_with = "transport", hide = true)]
     sse: Option<String>,
     #[command(flatten)]
     list: ListFlags,
     #[command(flatten)]
     remote: RemoteFlags,
+    /// Accepted for supergateway's sake, and has no effect
     #[arg(long = "outputTransport", value_parser = ["stdio"], conflicts_with = "port", hide = true)]
     _output_transport: Option<String>,
-    /// [default: http-first]
+    /// How to reach the server: Streamable HTTP (http), the HTTP+SSE of 2024-11-05 (sse), or JSON lines in one long
+    /// request (ndjson); http-first and sse-first fall back to each other [default: http-first]
     #[arg(long, value_parser = transports(), hide_short_help = true)]
     transport: Option<Transport>,
-    /// The method of the ndjson transport [default: POST]
+    /// The HTTP method for --transport ndjson [default: POST]
     #[arg(long, value_parser = units::choice(&[("POST", UploadMethod::Post), ("PUT", UploadMethod::Put)]), ignore_case = true, hide_short_help = true)]
     method: Option<UploadMethod>,
-    /// Whether a failed connection is tried again, or ends the bridge [default: retry]
+    /// Whether the bridge retries or exits when the connection to the server fails [default: retry]
     #[arg(long, value_name = "CHOICE", value_parser = units::choice(&[("retry", OnError::Retry), ("exit", OnError::Exit)]), hide_short_help = true)]
     on_error: Option<OnError>,
-    /// How long a request that did not run is tried again [default: 8]
+    /// How long the bridge keeps retrying a request that the server did not run [default: 8]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     retry_for: Option<Seconds>,
-    /// Talk to the client over stdio, whatever $PORT says
+    /// Talk to the client over stdio, even if $PORT is set
     #[arg(long, conflicts_with = "port", hide_short_help = true)]
     stdio: bool,
     #[command(flatten)]
@@ -79,7 +84,7 @@ impl ConnectArgs {
         self.read_environment()?;
         let is_ndjson = self.transport == Some(Transport::Ndjson);
         if self.method.is_some() && !is_ndjson {
-            return Err(usage("--method goes with --transport ndjson"));
+            return Err(usage("--method needs --transport ndjson"));
         }
         if let Some(host) = self.listener.callback_host() {
             self.oauth.set_callback_host(host);
@@ -127,7 +132,7 @@ impl ConnectArgs {
         };
         let target = self.remote.target(&endpoint.url, endpoint.headers)?;
         if forwards_auth && target.has_authorization() {
-            return Err(usage("--forward-auth cannot be used where the bridge has an Authorization of its own"));
+            return Err(usage("--forward-auth cannot be used if the bridge sends its own Authorization header"));
         }
         // A replica on loopback usually stands behind a load balancer.
         if target.has_credentials() {

@@ -61,7 +61,7 @@ impl CredentialParser {
         };
         let lines = read_lines(&home::expand(expand(name, flag)?), flag)
             .map_err(|error| usage(format!("{error}; for a value that begins with @, write @@")))?;
-        ensure!(!lines.is_empty(), "{flag}: {name} is empty, but for blank lines and comments");
+        ensure!(!lines.is_empty(), "{flag}: {name} is empty, apart from blank lines and comments");
         ensure!(self == Self::Keys || lines.len() == 1, "{flag}: {name} must have one line, and has {}", lines.len());
         // A label or a comment beside a key would become a part of it.
         let spaced = lines.iter().find(|(_, line)| self == Self::Keys && line.contains(char::is_whitespace));

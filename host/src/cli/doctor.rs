@@ -29,16 +29,16 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group(ArgGroup::new("subject").args(["url", "command", "servers"]).required(true)))]
 pub(crate) struct DoctorArgs {
-    /// A remote server
+    /// The URL of the server to check
     #[arg(conflicts_with_all = ["env", "env_file", "cwd", "sandbox", "allow_read", "allow_write", "allow_net"])]
     url: Option<String>,
-    /// A server's command and arguments, after --
+    /// The command and arguments of the server to check, after --
     #[arg(last = true)]
     command: Vec<OsString>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
-    /// How long to wait for each answer
+    /// How long to wait for the connection, and for each answer
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "30")]
     timeout: Seconds,
     #[command(flatten)]

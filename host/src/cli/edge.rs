@@ -4,9 +4,11 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use mcp_bridge_common::config::{Http, Remote};
 
 use super::connect::ConnectArgs;
 use super::logging::LogFlags;
+use super::units::Seconds;
 use super::variables::{SECRET_VARIABLE, variable};
 use crate::config::plan::Plan;
 use crate::config::usage;
@@ -14,8 +16,8 @@ use crate::config::usage;
 const PREFIX: &str = "MCP_BRIDGE_";
 const FORWARD_AUTH: &str = "forward-auth";
 
-const EXAMPLES: &str = "Each flag is also a variable: --deny-tool is MCP_BRIDGE_DENY_TOOL.
-MCP_BRIDGE_SECRET holds the keys that seal session ids.
+const EXAMPLES: &str = "You can also set each flag with an environment variable: --deny-tool is MCP_BRIDGE_DENY_TOOL.
+To serve clients older than 2026-07-28, set MCP_BRIDGE_SECRET to a key that protects their session ids.
 
 Examples:
   mcp-bridge-host edge https://example.com/mcp --api-key KEY --deny-tool 'delete_*'";
@@ -53,10 +55,11 @@ impl Args for EdgeArgs {
             .long(FORWARD_AUTH)
             .action(ArgAction::SetTrue)
             .conflicts_with_all(["auth", "oauth_issuer"]);
-        let command = command.arg(forward_auth.help("Pass each client's Authorization on to the server"));
+        let command = command.arg(forward_auth.help("Pass each client's Authorization header on to the server"));
         ConnectArgs::augment_args(command)
             .mut_args(adapt)
-            .about("Be a stateless replica before a server at a URL")
+            .mut_args(reword)
+            .about("Run a stateless HTTP proxy for a server at a URL")
             .after_help(EXAMPLES)
     }
 
@@ -106,6 +109,24 @@ fn adapt(arg: Arg) -> Arg {
         _ => arg.env(name).ignore_case(true),
     }
     .hide_env(true)
+}
+
+/// The help of the flags that have another meaning or default than under `connect`.
+fn reword(arg: Arg) -> Arg {
+    let help = match arg.get_long() {
+        Some("port") => "Listen for HTTP clients on this port; 0 picks a free one [default: $PORT, or 8000]".into(),
+        Some("host") => "The address to listen on [default: localhost]".into(),
+        Some("retry-for") => format!(
+            "How long the bridge keeps retrying a request that the server did not run [default: {}]",
+            Seconds(Remote::for_edge().retry_for)
+        ),
+        Some("session-timeout") => format!(
+            "How long a session lasts, counted from its start [default: {}]",
+            Seconds(Http::for_edge().session_timeout)
+        ),
+        _ => return arg,
+    };
+    arg.help(help)
 }
 
 fn variable_of(flag: &str) -> String {

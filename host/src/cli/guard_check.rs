@@ -29,14 +29,18 @@ impl GuardCheck<'_> {
         let keys = self.listener.filter(|listener| listener.is_open()).map(|_| KEY_FLAGS);
         let flags = [Some(SERVER_FLAGS), keys, self.listener.map(|_| ENDPOINT_FLAGS)];
         warnings.extend(flags_in(command, flags.into_iter().flatten()).map(|flag| {
-            format!("--{flag} follows the command, so the command gets it and the bridge does not enforce it; our flags go first")
+            format!(
+                "--{flag} follows the command, so the command gets it and the bridge does not enforce it; \
+                 put it before the command"
+            )
         }));
     }
 
     pub(super) fn check_entry(&self, name: &str, program: &Program, warnings: &mut Vec<String>) -> Result<()> {
         warnings.extend(flags_in(&program.command, [SERVER_FLAGS]).map(|flag| {
             format!(
-                "--{flag} is an argument of the server {name}, and the bridge does not enforce it; our flags go first"
+                "--{flag} is an argument of the server {name}, and the bridge does not enforce it; \
+                 give it to the bridge instead"
             )
         }));
         match is_bridge(&program.command) {
@@ -60,7 +64,7 @@ impl GuardCheck<'_> {
                 }
                 _ => format!("give --{flag}"),
             };
-            let finding = format!("{name} in {place} is for the server, and sets no guard of the bridge");
+            let finding = format!("{name} in {place} is for the server, and does not configure the bridge");
             if has(KEY_FLAGS, flag) && self.listener.is_some_and(|listener| listener.expect_guard("").is_err()) {
                 return Err(usage(format!(
                     "{finding}, so the endpoint would be open: {remedy}; or confirm with --no-auth"

@@ -22,36 +22,36 @@ use crate::wasm::machine::Grant;
 #[derive(Args)]
 #[command(next_help_heading = "Interceptors")]
 pub(super) struct InterceptorFlags {
-    /// A Dev Proxy config, in JSON or YAML [default: under stdio, devproxyrc.*]
+    /// A Dev Proxy config, in JSON or YAML [default: devproxyrc.* under stdio]
     #[arg(long, short = 'c', value_name = "FILE")]
     config_file: Option<PathBuf>,
     #[arg(skip)]
     pub(super) looks_for_config: bool,
-    /// Answer what matches these mocks, in JSON or YAML; they are reloaded on change
+    /// Answer requests from the mocks in this JSON or YAML file; reloaded on change
     #[arg(long, value_name = "FILE")]
     stdio_mocks_file: Option<PathBuf>,
-    /// Switch the mocks off
+    /// Use no mocks, even if the config file names some
     #[arg(long, hide_short_help = true)]
     no_stdio_mocks: bool,
-    /// Answer a request that no mock matches with an error
+    /// Answer with an error if no mock matches a request, instead of passing it to the server
     #[arg(long, hide_short_help = true)]
     block_unmocked: bool,
-    /// Delay the traffic, such as by 200ms or by 100ms..2s
+    /// Delay messages by a fixed or a random time, such as 200ms or 100ms..2s
     #[arg(long, value_name = "MIN..MAX", value_parser = units::span, hide_short_help = true)]
     latency: Option<(Duration, Duration)>,
     /// Answer this share of calls with an error, such as 0.1 or 10%
     #[arg(long, value_name = "SHARE", value_parser = units::share, hide_short_help = true)]
     error_rate: Option<f64>,
-    /// Drop this share of calls, unanswered
+    /// Drop this share of calls, so that they get no answer
     #[arg(long, value_name = "SHARE", value_parser = units::share, hide_short_help = true)]
     drop_rate: Option<f64>,
-    /// Repeat the delays and faults of another run with this seed
+    /// Seed the random delays and faults, so that each run makes the same choices
     #[arg(long, value_name = "N", hide_short_help = true)]
     seed: Option<u64>,
     /// Write the traffic to a file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// Answer from a recording, in the place of the server
+    /// Answer from a file that --record wrote, and use no server
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
     /// Print a line on stderr for each message
@@ -147,7 +147,7 @@ impl InterceptorFlags {
     fn check(&self, back: &BackPlan, has_mocks: bool) -> Result<()> {
         anyhow::ensure!(
             !matches!(back, BackPlan::None) || has_mocks || self.is_replay(),
-            "no command: give one, or let --stdio-mocks-file or --replay stand in for it"
+            "no command: give the server's command, or answer from --stdio-mocks-file or --replay"
         );
         anyhow::ensure!(
             !self.block_unmocked || has_mocks || self.no_stdio_mocks,

@@ -11,19 +11,19 @@ use crate::net::urls::{is_secure, web_url};
 
 #[derive(Args)]
 pub(super) struct IssuerFlags {
-    /// Require a JWT access token of this authorization server
+    /// Require clients to send a JWT access token from this authorization server
     #[arg(long, value_name = "URL", value_parser = issuer)]
     oauth_issuer: Option<String>,
-    /// Whom the token must be for; repeatable [default: the endpoint's URL]
+    /// An audience to accept in access tokens; repeatable [default: the endpoint's URL]
     #[arg(long, value_name = "AUDIENCE", value_parser = audience, requires = "oauth_issuer", hide_short_help = true)]
     oauth_audience: Vec<String>,
-    /// A scope that the token must have; repeatable
+    /// A scope that each access token must have; repeatable
     #[arg(long, value_name = "SCOPE", value_parser = scopes, requires = "oauth_issuer", hide_short_help = true)]
     oauth_scope: Vec<String>,
-    /// Where the issuer's keys are [default: where its metadata says]
+    /// Where to fetch the authorization server's signing keys [default: the URL in its metadata]
     #[arg(long, value_name = "URL", value_parser = protected_url, requires = "oauth_issuer", hide_short_help = true)]
     oauth_jwks_url: Option<Url>,
-    /// How often the keys are fetched again
+    /// How often to fetch the signing keys again
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "300", hide_short_help = true)]
     oauth_jwks_refresh: Seconds,
 }

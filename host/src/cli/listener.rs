@@ -25,88 +25,90 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Args)]
 #[command(next_help_heading = "HTTP endpoint")]
 pub(super) struct ListenerFlags {
-    /// The port to listen on; 0 picks a free one [default under serve: 8000]
+    /// Listen for HTTP clients on this port; 0 picks a free one [default: 8000 under serve]
     #[arg(long)]
     pub(super) port: Option<u16>,
-    /// The address to listen on, or with no --port that of a login's callback [default: localhost]
+    /// The address to listen on; with no port, the OAuth callback's host [default: localhost]
     #[arg(long, value_name = "ADDRESS")]
     host: Option<String>,
-    /// Write the port to this file once listening
+    /// Write the port's number to this file once the bridge is listening
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     port_file: Option<PathBuf>,
-    /// The MCP endpoint
+    /// The path of the MCP endpoint
     #[arg(long, alias = "streamableHttpPath", default_value = Http::PATH, value_parser = path, hide_short_help = true)]
     path: String,
-    /// The stream of the 2024-11-05 transport [default: /sse]
+    /// The path where HTTP+SSE clients (2024-11-05) open their stream [default: /sse]
     #[arg(long, alias = "ssePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
     sse_path: Option<String>,
-    /// The POST endpoint of the 2024-11-05 transport [default: /message]
+    /// The path where HTTP+SSE clients post their messages [default: /message]
     #[arg(long, alias = "messagePath", value_name = "PATH", value_parser = path, hide_short_help = true)]
     message_path: Option<String>,
-    /// Where clients of the 2024-11-05 transport reach the bridge, such as https://example.com/tools
+    /// The URL at which HTTP+SSE clients reach the bridge through a proxy, such as https://example.com/tools
     #[arg(long, alias = "baseUrl", value_name = "URL", value_parser = base_url, hide_short_help = true)]
     base_url: Option<String>,
-    /// The health check
+    /// The path of the health check; repeatable
     #[arg(long, alias = "healthEndpoint", value_name = "PATH", default_value = "/health", value_parser = path, hide_short_help = true)]
     health: Vec<String>,
-    /// Issue and need no session ids
+    /// Give clients no session ids, and require none
     #[arg(long, hide_short_help = true)]
     pub(super) stateless: bool,
     /// Serve Prometheus metrics at /metrics
     #[arg(long, hide_short_help = true)]
     metrics: bool,
 
-    /// Require this key, or ${NAME}, or those in @FILE; repeatable
+    /// Require this key of clients; ${NAME} and @FILE work; repeatable
     #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = CredentialParser::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
     api_key: Vec<Credential>,
     #[command(flatten)]
     issuer: IssuerFlags,
-    /// Let others use the credentials that the bridge holds, with no key
+    /// Allow clients with no key or token to use the bridge's credentials for the server
     #[arg(long, hide_short_help = true)]
     no_auth: bool,
-    /// Let web pages call: those of the given origins, or else any
+    /// Allow web pages of these origins to call the endpoint; with no origin, allow every page
     #[arg(long, value_name = "ORIGIN", num_args = 0.., value_delimiter = ',')]
     cors: Option<Vec<String>>,
-    /// Let pages of this origin call; repeatable
+    /// Allow web pages of this origin to call the endpoint; repeatable
     #[arg(long, value_name = "ORIGIN", num_args = 1.., value_delimiter = ',', hide_short_help = true)]
     allow_origin: Vec<String>,
-    /// A name under which clients reach the bridge; repeatable
+    /// A host name by which clients reach the bridge, to accept in Host and Origin; repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',', hide_short_help = true)]
     public_host: Vec<String>,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key", hide_short_help = true)]
     tls_cert: Option<PathBuf>,
-    /// The certificate's PEM private key
+    /// The PEM private key for --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert", hide_short_help = true)]
     tls_key: Option<PathBuf>,
 
-    /// Requests a second for each key or subject, or else for each address
+    /// How many requests a second each API key or token subject may send; with neither, each client address
     #[arg(long, value_name = "N", value_parser = units::rate, hide_short_help = true)]
     rate_limit: Option<f64>,
-    /// Open sessions [default: 100000, or 64 with --isolate session]
+    /// How many sessions may be open at once [default: 100000, or 64 with --isolate session]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_sessions: Option<u32>,
-    /// Open connections
+    /// How many connections may be open at once
     #[arg(long, value_name = "N", default_value = "16384", hide_short_help = true)]
     max_connections: usize,
-    /// End a session that has been idle this long [default: 1800]
+    /// End a session that has been idle for this long [default: 1800]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     session_timeout: Option<Seconds>,
+    /// supergateway's --session-timeout, in milliseconds
     #[arg(long = "sessionTimeout", value_parser = units::milliseconds, conflicts_with = "session_timeout", hide = true)]
     session_timeout_ms: Option<Seconds>,
-    /// How often a quiet stream gets a comment [default: 15]
+    /// How often to send an SSE comment on a quiet stream, to keep it open [default: 15]
     #[arg(long, value_name = "TIME", value_parser = keep_alive, hide_short_help = true)]
     keep_alive: Option<KeepAlive>,
-    /// Ping a server at a URL this often, to keep its session; under connect, --keep-alive alone means 30
+    /// Ping a server at a URL this often, to keep its session alive; under connect, --keep-alive with no value sets
+    /// this to 30
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     ping_interval: Option<Seconds>,
-    /// What is kept for a client that resumes a stream [default: 1MiB]
+    /// How many bytes of events to keep, so that a client can resume a broken stream [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, hide_short_help = true)]
     resume_buffer: Option<usize>,
-    /// How long a request's head may take to arrive
+    /// How long a client may take for the TLS handshake, and to send a request's headers
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "10", hide_short_help = true)]
     header_timeout: Seconds,
-    /// Drop a client that neither sends its body nor reads its reply for this long
+    /// Disconnect a client that pauses for this long while it sends a body or reads a reply
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "60", hide_short_help = true)]
     stall_timeout: Seconds,
 }
@@ -238,7 +240,7 @@ impl ListenerFlags {
         if api_keys.iter().any(|key| is_placeholder(key)) {
             let advice = "only --api-key '${NAME}' is expanded";
             warnings.push(format!(
-                "an API key looks like a variable's name, and those very characters are the key; {advice}"
+                "an API key looks like a variable's name, but that text itself is used as the key; {advice}"
             ));
         }
         for (_, who) in exposures.iter().filter(|(is_exposed, _)| *is_exposed && self.is_open()) {

@@ -11,16 +11,19 @@ use crate::telemetry::log::{self, Format};
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
 pub(crate) struct LogFlags {
-    /// [default: info]
+    /// How much to log [default: info]
     #[arg(long, alias = "logLevel", value_name = "LEVEL", ignore_case = true)]
     log_level: Option<LevelFlag>,
+    /// The same as --log-level debug
     #[arg(long, conflicts_with = "silent", hide = true)]
     debug: bool,
+    /// The same as --log-level none
     #[arg(long, hide = true)]
     silent: bool,
+    /// Whether each line of the log is plain text or a JSON object
     #[arg(long, value_name = "FORMAT", default_value = "text", hide_short_help = true)]
     log_format: FormatFlag,
-    /// Append the log to a file, and not to stderr
+    /// Append the log to this file, instead of writing it to stderr
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     log_file: Option<PathBuf>,
 }

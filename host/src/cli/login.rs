@@ -26,9 +26,10 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct LoginArgs {
-    /// The server
+    /// The server's URL
     #[arg(required_unless_present = "servers", conflicts_with = "servers")]
     url: Option<String>,
+    /// mcp-remote's way to give --callback-port
     #[arg(value_name = "CALLBACK_PORT", conflicts_with = "callback_port", hide = true)]
     bare_callback_port: Option<NonZeroU16>,
     #[command(flatten)]
@@ -45,7 +46,7 @@ impl LoginArgs {
     pub(crate) fn log_in(self) -> Result<()> {
         let (target, options) = self.start()?;
         if target.has_authorization() {
-            return Err(usage("with an Authorization of your own there is nothing to log in to"));
+            return Err(usage("you gave an Authorization header, so there is nothing to log in to"));
         }
         login::log_in(&target, &options)
     }

@@ -20,6 +20,8 @@ mod other_bridges;
 mod pins;
 mod plugins;
 mod policy;
+#[cfg(test)]
+mod reference;
 mod remote;
 mod sandbox;
 mod serve;
@@ -80,28 +82,34 @@ pub(crate) enum Command {
     Bridge(Verb),
     /// Log in to a server with OAuth, and store the tokens
     Login(Box<LoginArgs>),
-    /// Revoke and delete the tokens for a server
+    /// Revoke and delete the stored OAuth tokens for a server
     Logout(Box<LoginArgs>),
-    /// Say why a server does or does not work
+    /// Check a server step by step, and report what fails
     Doctor(Box<DoctorArgs>),
-    /// Show and accept the changes that --pin-tools withholds
+    /// Show the tools that --pin-tools withholds, and accept their changes
     Pins(PinsArgs),
-    /// Print the completions for a shell
-    Completions { shell: Shell },
-    /// Run a verb with a core from a file; with no verb, connect to a URL or $TARGET_URL
+    /// Print a script that completes verbs and flags in a shell
+    Completions {
+        /// The shell to print the script for
+        shell: Shell,
+    },
+    /// Run a verb with the core in a .wasm file, instead of the embedded one; the default verb is connect
     Run(RunArgs),
-    /// Write the embedded core to a file
-    Export { file: PathBuf },
+    /// Write the embedded core, the WebAssembly component that holds the protocol logic, to a file
+    Export {
+        /// The file to write, such as bridge.wasm
+        file: PathBuf,
+    },
     #[command(name = demo::VERB, hide = true)]
     DemoServer,
 }
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// A component with the interface mcp-bridge:core/machine
+    /// The core to run: a WebAssembly component that exports mcp-bridge:core/machine
     #[arg(value_name = "FILE.wasm")]
     pub(crate) core: PathBuf,
-    /// Load only the .wasm files with these hashes; repeat it for each file
+    /// Load a .wasm file only if it has this SHA-256 hash; give one for each file
     #[arg(long, value_name = "HEX", value_parser = Checksum::parse)]
     pub(crate) sha256: Vec<Checksum>,
     #[command(subcommand)]
@@ -112,11 +120,11 @@ pub(crate) struct RunArgs {
 pub(crate) enum Verb {
     /// Let a stdio client reach a server at a URL
     Connect(Box<ConnectArgs>),
-    /// Make a stdio server an HTTP endpoint
+    /// Let HTTP clients reach a stdio server
     Serve(Box<ServeArgs>),
-    /// Sit between a stdio client and a command
+    /// Run a stdio server for a stdio client, to watch, mock or restrict its traffic
     Stdio(Box<StdioArgs>),
-    /// Be a stateless replica before a server at a URL
+    /// Run a stateless HTTP proxy for a server at a URL
     Edge(Box<EdgeArgs>),
 }
 

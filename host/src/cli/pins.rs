@@ -13,12 +13,12 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct PinsArgs {
-    /// The file of --pin-tools
+    /// The file that you gave to --pin-tools
     file: PathBuf,
-    /// Keep to the server of this name in a list
+    /// Show and accept only the changes of the server with this name
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Accept the change of this tool, or of SERVER/TOOL; repeatable
+    /// Accept the new definition of a tool, given as TOOL or SERVER/TOOL; repeatable
     #[arg(long, value_name = "TOOL")]
     accept: Vec<String>,
     /// Accept every change

@@ -13,13 +13,13 @@ const EXTENSION: &str = ".wasm";
 
 #[derive(Args)]
 pub(super) struct PluginFlags {
-    /// Let a plugin judge the traffic; CONFIG is a JSON object, or a file that holds one
+    /// Pass messages through a plugin; CONFIG is a JSON object, or a file with one
     #[arg(long, value_name = "FILE.wasm[=CONFIG]")]
     plugin: Vec<String>,
-    /// The memory of a plugin, for each connection to the server
+    /// How much memory a plugin may use for each connection to the server
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "512MiB", hide_short_help = true)]
     plugin_memory: usize,
-    /// How long a plugin may take over one line
+    /// How long a plugin may work on one line of traffic
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "10", hide_short_help = true)]
     plugin_timeout: Seconds,
 }

@@ -14,13 +14,13 @@ use crate::config::usage;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Tool policy")]
 pub(super) struct PolicyFlags {
-    /// Offer only the tools that match, such as 'read_*'; repeatable
+    /// Offer only the tools whose names match, such as 'read_*'; repeatable
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
     allow_tool: Vec<String>,
-    /// Hide and refuse the tools that match; repeatable
+    /// Hide the tools whose names match, and refuse calls to them; repeatable
     #[arg(long, alias = "ignore-tool", value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
     deny_tool: Vec<String>,
-    /// Store each tool's definition here, and withhold one that changes
+    /// Store each tool's definition in this file, and withhold a tool whose definition changes
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pin_tools: Option<PathBuf>,
 }
@@ -36,7 +36,7 @@ impl PolicyFlags {
     ) -> Result<ToolPolicy> {
         let rules = self.rules(entry);
         if transport == Transport::Ndjson && (rules.has_rules() || self.pin_tools.is_some()) {
-            return Err(usage("a tool policy cannot hold under --transport ndjson, whose lines are not MCP"));
+            return Err(usage("a tool policy cannot be enforced under --transport ndjson, whose lines are not MCP"));
         }
         let pins = self.pin_tools.as_deref().map(|file| ToolPins::new(file, server)).transpose()?;
         Ok(ToolPolicy { pin_tools: pins.map(|pins| files.grant_pins(pins)), ..rules })

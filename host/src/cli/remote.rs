@@ -16,15 +16,16 @@ type Header = (String, String);
 
 #[derive(Args, Default)]
 pub(super) struct RemoteFlags {
-    /// The value of the Authorization header, such as 'Bearer ${NAME}', or @FILE
+    /// The Authorization header for the server, such as 'Bearer ${NAME}', or @FILE
     #[arg(long, alias = "auth-header", value_name = "VALUE", value_parser = CredentialParser::Single)]
     auth: Option<Credential>,
+    /// supergateway's way to give --auth with a bearer token
     #[arg(long = "oauth2Bearer", conflicts_with = "auth", value_parser = CredentialParser::Single, hide = true)]
     bearer: Option<Credential>,
-    /// Send a header; ${NAME} is taken from the environment; repeatable
+    /// Send the server this header; ${NAME} is read from the environment; repeatable
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Send the headers in a file, one on each line; repeatable
+    /// Send the server the headers in this file, one on each line; repeatable
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     header_file: Vec<PathBuf>,
     /// Also trust the PEM certificates in this file; repeatable
@@ -33,7 +34,7 @@ pub(super) struct RemoteFlags {
     /// Do not send the server's cookies back to it
     #[arg(long, overrides_with = "disable_cookies", hide_short_help = true)]
     disable_cookies: bool,
-    /// mcp-remote needs it for what this bridge always does.
+    /// Accepted for mcp-remote's sake; the bridge always reads the proxy variables
     #[arg(long = "enable-proxy", action = clap::ArgAction::Count, hide = true)]
     _always_so: u8,
 }

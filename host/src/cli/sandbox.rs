@@ -20,10 +20,10 @@ pub(super) struct SandboxFlags {
     /// Let a confined server read a folder; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "FOLDER")]
     allow_read: Vec<PathBuf>,
-    /// Let a confined server read and change a folder; repeatable
+    /// Let a confined server read and write in a folder; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "FOLDER")]
     allow_write: Vec<PathBuf>,
-    /// Let a .wasm server reach HOST[:PORT], or a confined process :PORT; repeatable
+    /// Let a .wasm server reach HOST[:PORT], or a confined process reach :PORT; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "HOST[:PORT]", value_parser = destination)]
     allow_net: Vec<Destination>,
 }
@@ -52,7 +52,7 @@ impl SandboxFlags {
         let sandbox = launch.sandbox.insert(self.grants()?);
         if let Some((host, port)) = sandbox.hosts.last() {
             return Err(usage(format!(
-                "--allow-net {host} would not hold, since --sandbox filters ports and not hosts; \
+                "--allow-net {host} cannot be enforced, since --sandbox filters ports and not hosts; \
                  --allow-net :{port} grants that port on every host"
             )));
         }
@@ -64,7 +64,10 @@ impl SandboxFlags {
     fn for_wasm(&self) -> Result<Sandbox> {
         let sandbox = self.grants()?;
         if let Some(file) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.is_dir()) {
-            return Err(usage(format!("a .wasm server is granted whole folders, and {} is none", file.display())));
+            return Err(usage(format!(
+                "a .wasm server is granted whole folders, and {} is not a folder",
+                file.display()
+            )));
         }
         if let Some(port) = sandbox.ports.first() {
             return Err(usage(format!("--allow-net :{port} needs a host for a .wasm server, as in localhost:{port}")));
@@ -102,7 +105,7 @@ fn exposures(sandbox: &Sandbox) -> Vec<String> {
         let nearest = folder.ancestors().find_map(|path| path.canonicalize().ok())?;
         let overlaps = |grant: PathBuf| nearest.starts_with(&grant) || (folder.exists() && grant.starts_with(&nearest));
         let grant = grants.iter().find(|grant| grant.canonicalize().is_ok_and(overlaps))?;
-        Some(format!("{flag} {} takes in {what}", grant.display()))
+        Some(format!("{flag} {} gives the server access to {what}", grant.display()))
     };
     risks.into_iter().filter_map(warning).collect()
 }

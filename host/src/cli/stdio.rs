@@ -22,10 +22,10 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct StdioArgs {
-    /// The command and its arguments; mocks and replays need none
+    /// The server's command and arguments; leave it out if mocks or a recording answer
     #[arg(trailing_var_arg = true, conflicts_with = "servers")]
     command: Vec<OsString>,
-    /// Translate between the eras of MCP, where client and server differ
+    /// Translate between MCP 2026-07-28 and older revisions, if client and server differ
     #[arg(long)]
     translate: bool,
     #[command(flatten)]

@@ -81,10 +81,12 @@ impl OwnArguments {
             Some((first, _)) if is_flag_like(first) || is_verb_like(first) && kind == ErrorKind::InvalidSubcommand => {
                 format!("{argument} joins {first} and what follows it; give each as an argument of its own")
             }
-            _ if kind == ErrorKind::InvalidSubcommand => format!("{argument} is no verb; for a URL, use: connect URL"),
+            _ if kind == ErrorKind::InvalidSubcommand => {
+                format!("{argument} is not a verb; for a URL, use: connect URL")
+            }
             _ if word.starts_with('-') && previous.is_some_and(|flag| SECRET_FLAGS.contains(&flag.as_str())) => {
                 format!(
-                    "{} needs a value; for one that begins with a dash, put = between",
+                    "{} needs a value; if the value begins with a dash, join it to the flag with =",
                     previous.unwrap_or(&argument)
                 )
             }

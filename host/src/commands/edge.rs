@@ -23,7 +23,9 @@ pub(super) async fn run(
 ) -> Result<i32> {
     let (drain_time, path) = (plan.config.timeouts.drain, listener.path.clone());
     let replica = Replica::new(core, plan, limits)?;
-    tokio::time::timeout(FIRST_REPLY, replica.try_settings()).await.context("the component answers no request")??;
+    tokio::time::timeout(FIRST_REPLY, replica.try_settings())
+        .await
+        .context("the core did not answer a trial request")??;
     let handler = EdgeHandler { replica, rules: listener.rules.clone() };
     let front = HttpFront::start(listener, handler)?;
     log::announce(&format!("listening on {}{path}", front.origin));

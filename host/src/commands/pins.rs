@@ -48,7 +48,7 @@ pub(crate) fn run(review: &PinReview) -> Result<()> {
                 }
             }
         }
-        unused.first().map_or(Ok(report), |name| Err(usage(format!("no change of {name} awaits acceptance"))))
+        unused.first().map_or(Ok(report), |name| Err(usage(format!("{name} has no change to accept"))))
     })?;
     Ok(std::io::stdout().write_all(if report.is_empty() { "no tool has changed\n" } else { &report }.as_bytes())?)
 }

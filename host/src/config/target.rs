@@ -89,7 +89,7 @@ impl Target {
 
     /// `reference` resolved against `base`, with our credentials, if it lies in our origin.
     pub(crate) fn resolve(&self, base: &Url, reference: &str, what: &str) -> Result<Url, String> {
-        let named = base.join(reference).map_err(|error| format!("{what} is no URL: {error}"))?;
+        let named = base.join(reference).map_err(|error| format!("{what} is not a URL: {error}"))?;
         let named_origin = named.origin().ascii_serialization();
         // From our own URL, so that no reference can change its host or its user.
         let mut url = self.url.clone();

@@ -52,7 +52,7 @@ fn reload_if_changed(files: &FileGrants, MocksFile { source, version: old, line 
                 warnings.iter().for_each(|warning| warn!("{warning}"));
                 info!("reloaded {source}");
             }
-            Err(error) => warn!("{error:#}; the old mocks stay"),
+            Err(error) => warn!("{error:#}; the previous mocks stay in use"),
         }
     }
     MocksFile { source, version, line }

@@ -60,7 +60,7 @@ impl Grants {
     pub(crate) fn open(&mut self, grant: Grant, handle: &mut ChannelHandle) -> Result<(), String> {
         match (grant, &mut self.back_end) {
             (BACK_END, BackEnd::Process(process)) => process.spawn(handle),
-            (BACK_END, _) => Err(format!("grant {grant} is no process")),
+            (BACK_END, _) => Err(format!("grant {grant} is not a process")),
             _ if self.plugins.has(grant) => {
                 self.plugins.open(grant, handle);
                 Ok(())
@@ -72,7 +72,7 @@ impl Grants {
     pub(crate) fn fetch(&mut self, fetch: Fetch, handle: &mut ChannelHandle) -> Result<(), String> {
         match &self.back_end {
             BackEnd::Http(http) if fetch.grant == BACK_END => http.fetch(fetch, handle),
-            _ => Err(format!("grant {} is no URL", fetch.grant)),
+            _ => Err(format!("grant {} is not a URL", fetch.grant)),
         }
     }
 

@@ -12,7 +12,7 @@ static INSTANCE: OnceLock<HeaderValue> = OnceLock::new();
 
 /// For a bridge that listens. Call it before any HTTP client is made.
 pub(crate) fn mark_requests() -> Result<()> {
-    let number = getrandom::u64().map_err(|error| anyhow!("no randomness: {error}"))?;
+    let number = getrandom::u64().map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
     INSTANCE.get_or_init(|| number.into());
     Ok(())
 }

@@ -50,7 +50,7 @@ pub(crate) fn advice(error: &rustls::Error) -> &'static str {
     match error {
         // What `openssl req -x509` makes by default. rustls has no variant of its own for it.
         rustls::Error::InvalidCertificate(error) if error.to_string().contains("CaUsedAsEndEntity") => {
-            "the server's certificate is marked as an authority; make it with basicConstraints=CA:FALSE"
+            "the server's certificate is marked as a certificate authority; make it with basicConstraints=CA:FALSE"
         }
         rustls::Error::InvalidCertificate(_) => {
             "check the URL's host name and the clock; trust a private authority with --ca-file"

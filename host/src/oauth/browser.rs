@@ -227,16 +227,16 @@ fn code(
     match parameters.get("iss") {
         Some(issuer) => ensure!(
             found.provider.is_named(issuer) || options.allowed_issuer.as_ref() == Some(issuer),
-            "the answer came from another issuer than was asked, {issuer:.200}; \
+            "the authorization response names another issuer, {issuer:.200}; \
              if that is right, name it with --allow-issuer"
         ),
         None => ensure!(
             !found.provider.sends_iss,
-            "the answer does not name its issuer, as the authorization server said it would"
+            "the authorization response does not name its issuer, although the issuer's metadata says that it will"
         ),
     }
     if let Some(error) = parameters.get("error") {
         bail!(IssuerError { reason: describe(error, parameters.get("error_description").map(String::as_str)) });
     }
-    parameters.get("code").cloned().context("the answer holds no code")
+    parameters.get("code").cloned().context("the authorization response has no code")
 }

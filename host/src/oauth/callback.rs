@@ -82,7 +82,7 @@ impl CallbackRequest {
     }
 
     pub(super) async fn send_to(self, url: &Url) {
-        let mut page = page(StatusCode::SEE_OTHER, "Go on at this address", url.as_str());
+        let mut page = page(StatusCode::SEE_OTHER, "Continue at this address", url.as_str());
         page.headers_mut().extend(HeaderValue::from_str(url.as_str()).ok().map(|url| (LOCATION, url)));
         self.answer(page).await;
     }

@@ -104,7 +104,7 @@ impl OAuthHttp<'_> {
 
     /// With the addresses that were judged, unless it is the server's own origin.
     async fn locate(&self, text: &str) -> Result<(Url, Option<Vec<SocketAddr>>)> {
-        let url = Url::parse(text).with_context(|| format!("{text:.200} is no URL"))?;
+        let url = Url::parse(text).with_context(|| format!("{text:.200} is not a URL"))?;
         let advice = if url.scheme() == "http" { HTTP_ADVICE } else { "" };
         ensure!(self.allows(&url), "{text:.200} is neither https nor loopback{advice}");
         if url.origin() == self.target.url.origin() {
@@ -115,7 +115,7 @@ impl OAuthHttp<'_> {
         let is_downgrade = url.scheme() == "http" && self.address_scope != AddressScope::Machine && !self.allows_http;
         ensure!(
             nearest >= self.address_scope && !is_downgrade,
-            "a remote server may not send us to {}, which is a local address{}",
+            "a remote server may not send the bridge to {}, which is a local address{}",
             url.origin().ascii_serialization(),
             if nearest == AddressScope::Private { "; if you trust it, add --allow-private-issuer" } else { "" },
         );

@@ -17,7 +17,7 @@ const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 /// The authorization server would not register us.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the authorization server did not register us: {0}; \
+    "the authorization server did not register the bridge as a client: {0}; \
          register a client there, and give it with --static-oauth-client-info"
 )]
 pub(super) struct NotRegistered(String);

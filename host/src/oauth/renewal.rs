@@ -190,7 +190,7 @@ impl Account {
                 Ok(None) => {}
                 Err(error) if error.is::<IssuerError>() => {}
                 Err(error) if may_log_in && self.count_failure(&error, &mut record) => {
-                    info!("refreshing the token fails again and again, so a new login is tried: {error:#}");
+                    info!("refreshing the token keeps failing, so the bridge starts a new login: {error:#}");
                 }
                 outcome => return outcome,
             }
@@ -204,7 +204,7 @@ impl Account {
             Some((at, reason)) if (request.since..=now_ms()).contains(at) => bail!("{reason}"),
             _ if may_log_in => self.log_in(&http, &found, scopes, record).await,
             _ if found.is_guess && record.login.is_none() => Ok(None),
-            _ => bail!("that takes a person: run `mcp-bridge-host login` with the same URL and flags"),
+            _ => bail!("a person has to log in: run `mcp-bridge-host login` with the same URL and flags"),
         }
     }
 
@@ -298,7 +298,7 @@ impl Account {
         };
         match &outcome {
             Ok(_) => debug!("the token has been refreshed"),
-            Err(error) if error.is::<IssuerError>() => info!("the login is no longer good: {error}"),
+            Err(error) if error.is::<IssuerError>() => info!("the stored login is no longer valid: {error}"),
             Err(_) => return outcome.map(Some),
         }
         let refusal = outcome.as_ref().err().and_then(|error| error.downcast_ref::<IssuerError>());

@@ -112,7 +112,7 @@ impl TokenClient<'_> {
 
     fn library(&self) -> Result<Library> {
         let OAuthClient { client_id, client_secret, token_endpoint_auth_method: method, key, .. } = self.client;
-        let url = TokenUrl::new(self.issuer.token_endpoint.clone()).context("the token endpoint is no URL")?;
+        let url = TokenUrl::new(self.issuer.token_endpoint.clone()).context("the token endpoint is not a URL")?;
         let library = BasicClient::new(ClientId::new(client_id.clone())).set_token_uri(url);
         let Some(secret) = client_secret.clone().filter(|_| key.is_none()) else { return Ok(library) };
         Ok(match method.as_deref() {

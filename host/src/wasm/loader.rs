@@ -64,7 +64,7 @@ impl Loader {
         let wasm = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
         if !self.checksums.is_empty() {
             let found = Checksum(format!("{:x}", Sha256::digest(&wasm)));
-            ensure!(self.checksums.contains(&found), "{} matches no --sha256: its own is {}", file.display(), found.0);
+            ensure!(self.checksums.contains(&found), "{} matches no --sha256: its hash is {}", file.display(), found.0);
             self.loaded.lock().unwrap_or_else(PoisonError::into_inner).insert(found);
         }
         Ok(wasm)

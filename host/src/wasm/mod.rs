@@ -58,7 +58,7 @@ impl Core {
 
     pub(crate) fn instantiate(&self, config: &str, limits: WasmLimits) -> Result<CoreInstance> {
         let mut seed = [0; 32];
-        getrandom::fill(&mut seed).map_err(|error| anyhow!("no randomness: {error}"))?;
+        getrandom::fill(&mut seed).map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
         let (mut store, epochs_per_step) = (limited_store(self.linked.engine(), limits), limits.epochs());
         let exports = self.linked.instantiate(&mut store).map_err(|error| stopped(&store, &error))?;
         let created = exports.mcp_bridge_core_machine().bridge().call_create(&mut store, config, &seed);

@@ -26,60 +26,60 @@ const RESERVED_PARAMS: [&str; 6] =
 #[derive(Args, Default)]
 #[command(next_help_heading = "OAuth")]
 pub(super) struct OAuthFlags {
-    /// Keep a separate login under this name
+    /// Keep this login under a name, apart from other logins to the same server
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     account: Option<String>,
-    /// Log in with a code on another device, where there is no browser
+    /// Log in by entering a code on another device, if this one has no browser
     #[arg(long)]
     device_code: bool,
-    /// Log in as the client itself, with no person
+    /// Log in with the client credentials grant, which needs no person or browser
     #[arg(long, requires = "static_oauth_client_info", conflicts_with = "device_code", hide_short_help = true)]
     client_credentials: bool,
-    /// The scopes to ask for, with spaces between [default: what the server names]
+    /// The scopes to ask for, separated by spaces [default: what the server names]
     #[arg(long, value_name = "SCOPES", hide_short_help = true)]
     scope: Option<String>,
-    /// What the token is for [default: what the server names]
+    /// The resource to ask a token for (RFC 8707) [default: what the server names]
     #[arg(long, value_name = "URI", hide_short_help = true)]
     resource: Option<String>,
-    /// Name no resource, for an issuer that refuses any
+    /// Send no resource parameter, for an authorization server that refuses it
     #[arg(long, hide_short_help = true)]
     disable_resource_parameter: bool,
-    /// Add a parameter to the address of the login page; repeatable
+    /// Add a query parameter to the URL of the login page; repeatable
     #[arg(long, value_name = "NAME=VALUE", hide_short_help = true)]
     authorize_param: Vec<String>,
-    /// Send the server the ID token, in the place of the access token
+    /// Send the server the ID token instead of the access token
     #[arg(long, hide_short_help = true)]
     use_id_token: bool,
-    /// A registered client: {"client_id": …, "client_secret": "${NAME}"}
+    /// Use an OAuth client that you have registered: {"client_id": …, "client_secret": "${NAME}"}
     #[arg(long, value_name = "JSON|@FILE", hide_short_help = true)]
     static_oauth_client_info: Option<String>,
-    /// Fields to set in a dynamic registration
+    /// Fields to send when the bridge registers itself as an OAuth client
     #[arg(long, value_name = "JSON|@FILE", hide_short_help = true)]
     static_oauth_client_metadata: Option<String>,
-    /// A client ID metadata document, for authorization servers that take one
+    /// Use this client ID metadata document, if the authorization server supports them
     #[arg(long, value_name = "URL", hide_short_help = true)]
     client_metadata_url: Option<String>,
-    /// Where --client-credentials gets its token, with no discovery
+    /// The token endpoint for --client-credentials; the bridge then skips discovery
     #[arg(long, value_name = "URL", requires = "client_credentials", hide_short_help = true)]
     token_endpoint: Option<String>,
-    /// The issuer's metadata, whatever issuer the server names
+    /// Read the authorization server's metadata from this URL, whichever one the MCP server names
     #[arg(long, value_name = "URL", conflicts_with = "token_endpoint", hide_short_help = true)]
     issuer_metadata_url: Option<String>,
     #[command(flatten)]
     callback: CallbackFlags,
-    /// Where the browser goes after the login
+    /// Send the browser to this page after the login
     #[arg(long, value_name = "URL", hide_short_help = true)]
     auth_success_url: Option<String>,
     /// How long a login may take [default: 600]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     auth_timeout: Option<Seconds>,
-    /// Let a public server name an authorization server on a private network
+    /// Allow a server on the internet to name an authorization server on a private network
     #[arg(long, hide_short_help = true)]
     allow_private_issuer: bool,
-    /// Let the authorization server go by this name, though the server lists it under another
+    /// Accept this issuer in the authorization server's metadata, although the MCP server names another
     #[arg(long, value_name = "ISSUER", hide_short_help = true)]
     allow_issuer: Option<String>,
-    /// Log in and send tokens over plain http, on a network that you trust
+    /// Allow logging in and sending tokens over plain http; only for a network that you trust
     #[arg(long, action = clap::ArgAction::Count, hide_short_help = true)]
     allow_http: u8,
 }

@@ -14,10 +14,11 @@ use crate::net::urls::is_loopback;
 
 #[derive(Args, Default)]
 pub(super) struct CallbackFlags {
-    /// The port that the browser comes back to; it may also follow the URL [default: derived from the URL]
+    /// The local port that the browser returns to after the login; you can also give it after the URL [default: derived
+    /// from the URL]
     #[arg(long, value_name = "PORT", hide_short_help = true)]
     callback_port: Option<NonZeroU16>,
-    /// The path that it comes back to [default: /oauth/callback]
+    /// The path that the browser returns to after the login [default: /oauth/callback]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     callback_path: Option<String>,
     #[arg(skip)]

@@ -36,29 +36,33 @@ pub(crate) struct ServeArgs {
     positions: ArgPositions,
     /// The server's command and arguments, after --
     command: Vec<OsString>,
-    /// The server's command as one string; it is split into words, and no shell runs it
+    /// The server's command as one string; the bridge splits it into words, and uses no shell
     #[arg(long, value_name = "COMMAND", hide_short_help = true)]
     stdio: Option<String>,
-    /// Serve a small built-in server
+    /// Serve a small built-in server, to try the bridge
     #[arg(long, conflicts_with_all = ["command", "stdio"])]
     demo: bool,
     #[command(flatten)]
     list: ListFlags,
+    /// mcp-proxy's way to serve one more command, under a name
     #[arg(long, num_args = 2, value_names = ["NAME", "COMMAND"], hide = true)]
     named_server: Vec<String>,
+    /// supergateway's choice of transport; streamableHttp means --stateless, unless --stateful is given
     #[arg(long = "outputTransport", value_parser = ["sse", "streamableHttp"], hide = true)]
     output_transport: Option<String>,
+    /// supergateway's way to give --isolate session
     #[arg(long, conflicts_with = "stateless", hide = true)]
     stateful: bool,
+    /// Accepted for mcp-proxy's sake; the server always inherits the environment
     #[arg(long = "pass-environment", hide = true)]
     _pass_environment: bool,
-    /// Whether each session gets a server of its own [default: none]
+    /// Share one server, or start one per session [default: none]
     #[arg(long, value_name = "SCOPE", value_parser = units::choice(&[("none", Isolation::None), ("session", Isolation::Session)]))]
     isolate: Option<Isolation>,
-    /// How long a cancelled or parked call may still own a question [default: 5]
+    /// How long a cancelled or parked call still counts as a possible cause of a server request [default: 5]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     cancel_grace: Option<Seconds>,
-    /// How long a call to a tool that asks questions waits for its turn [default: 60]
+    /// Clients take turns to call tools that send server requests; how long a call may wait for its turn [default: 60]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     turn_timeout: Option<Seconds>,
     #[command(flatten)]

@@ -13,13 +13,14 @@ use crate::config::usage;
 
 #[derive(Args)]
 pub(in crate::cli) struct ListFlags {
-    /// Take the servers from an editor's config; --server NAME picks one
+    /// Read the servers from an editor's MCP config; --server NAME picks one
     #[arg(long, aliases = ["config", "named-server-config"], value_name = "FILE")]
     servers: Option<PathBuf>,
-    /// Take only the one of this name
+    /// Pick the server with this name from --servers
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     server: Option<String>,
-    /// Fill in the config's ${NAME}s from a file, which no server gets; repeatable
+    /// Read values for each ${NAME} in the --servers file from this env file, which the servers do not get;
+    /// repeatable
     #[arg(long, value_name = "FILE", requires = "servers", hide_short_help = true)]
     servers_env_file: Vec<PathBuf>,
 }

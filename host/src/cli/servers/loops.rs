@@ -11,7 +11,7 @@ use crate::net::urls::web_url;
 /// They take a server's URL as an argument.
 const OTHER_BRIDGES: [&str; 3] = ["mcp-remote", "supergateway", "mcp-proxy"];
 
-pub(super) const CAUSE: &str = "its URL is this very bridge";
+pub(super) const CAUSE: &str = "its URL points to this bridge itself";
 
 /// `own_paths` are those of the endpoints that lie outside `/servers/`.
 pub(super) fn leads_here(

@@ -116,7 +116,7 @@ pub(super) fn server_set(
     }
     warnings.extend(of_flags);
     if servers.len() > 1 && servers.iter().flat_map(|server| &server.plan).any(|plan| plan.observers.want_stderr()) {
-        return Err(usage("--record and --devtools follow one server; pick it with --server NAME"));
+        return Err(usage("--record and --devtools work with only one server; pick it with --server NAME"));
     }
     Ok(Mode::ServerSet { listener, servers })
 }
@@ -132,7 +132,7 @@ fn mounted(mut plan: ServerPlan, name: Option<&str>) -> ServerPlan {
 }
 
 fn check(members: &[Member], common: &CommonFlags, warnings: &[String]) -> Result<()> {
-    ensure!(!common.interceptors.is_replay(), "--replay stands in for one server, and not for a list of them");
+    ensure!(!common.interceptors.is_replay(), "--replay replaces one server; pick it with --server NAME");
     // The log has not started, and these say why one was skipped.
     let notes: String = warnings.iter().map(|note| format!(" ({note})")).collect();
     ensure!(!members.is_empty(), "every server is disabled or skipped{notes}");

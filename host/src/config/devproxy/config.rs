@@ -51,7 +51,7 @@ impl DevProxyConfig {
             let mut config = Self::default();
             let Some(entries) = root.read("plugins", Node::items)? else {
                 warnings.push(root.error(match server_list::is_list(root) {
-                    true => "this is an editor's list of servers, and no Dev Proxy config: give it with --servers",
+                    true => "this is an editor's list of servers, not a Dev Proxy config: give it with --servers",
                     false => "the config has no `plugins`, so it changes nothing",
                 }));
                 return Ok(config);

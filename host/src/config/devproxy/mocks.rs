@@ -104,5 +104,5 @@ fn check_regex(pattern: &Node) -> Result<(), LineError> {
     let cause = error.to_string();
     let needs_backtracking = ["look-around", "backreference"].iter().any(|feature| cause.contains(feature));
     let why = if needs_backtracking { ", since matching must take linear time" } else { "" };
-    Err(pattern.error(format!("`{}` is no valid regex: {cause}{why}", pattern.key)))
+    Err(pattern.error(format!("`{}` is not a valid regex: {cause}{why}", pattern.key)))
 }

@@ -66,7 +66,7 @@ impl PinFile {
                 Some(version) => {
                     Err(root.error(format!("it has version {version}, and only version {VERSION} can be read")))
                 }
-                None => Err(root.error("this is no file of --pin-tools")),
+                None => Err(root.error("this is not a file that --pin-tools wrote")),
             }
         })?;
         serde_json::from_str(&text).with_context(|| format!("{} is damaged", path.display()))

@@ -67,7 +67,7 @@ pub(super) fn read(
                 "it has no `command` or `url`, so only its Zed extension can start it".into(),
             ));
         }
-        (None, Some(_), Some(_)) => Err("it has both a `command` and a `url`: say which counts with `type`"),
+        (None, Some(_), Some(_)) => Err("it has both a `command` and a `url`: set `type` to choose one"),
         (None, None, None) => Err("it needs a `command` or a `url`"),
         (Some("stdio" | "local"), ..) => Err("its type needs a `command`"),
         (Some("http" | "streamablehttp" | "remote" | "sse"), ..) => Err("its type needs a `url`"),
@@ -92,7 +92,7 @@ fn define_variables(node: &Node, variables: &mut Variables) -> Result<Vec<String
     for field in fields_at(node, &ENV_KEYS)? {
         match field.value {
             _ if field.key.is_empty() || field.key.contains(['=', '\0']) => {
-                return Err(field.error("this is no name for a variable"));
+                return Err(field.error("this is not a valid name for a variable"));
             }
             Value::Null => unset.push(field.key.clone()),
             _ => set.push((field.key.clone(), variables.value(field)?)),

@@ -32,7 +32,7 @@ pub(super) fn read(
         Some((_, Value::Bool(false))) => return Ok(None),
         Some((_, Value::Bool(true))) | None => &[],
         Some((section, _)) => {
-            warnings.push(section.error(format!("`{}` has no effect here, since it is no object", section.key)));
+            warnings.push(section.error(format!("`{}` has no effect here, since it is not an object", section.key)));
             &[]
         }
     };

@@ -79,13 +79,13 @@ impl Replica {
     /// A component that cannot work with its settings answers any request with 500.
     pub(crate) async fn try_settings(&self) -> Result<()> {
         let request = Request::options("/").body(Empty::new().map_err(|never| match never {}).boxed_unsync())?;
-        let response = self.run(request, None).await.map_err(|_| anyhow!("the component answers no request"))?;
+        let response = self.run(request, None).await.map_err(|_| anyhow!("the core did not answer a trial request"))?;
         if response.status() != StatusCode::INTERNAL_SERVER_ERROR {
             return Ok(());
         }
         let body = Limited::new(response.into_body(), 64 * 1024).collect().await.map_err(|error| anyhow!(error))?;
         let reply: serde_json::Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
-        Err(config::usage(reply["error"]["message"].as_str().unwrap_or("the component refuses its settings")))
+        Err(config::usage(reply["error"]["message"].as_str().unwrap_or("the core refuses its settings")))
     }
 
     /// `authorization` is the client's, where that is to be passed on.

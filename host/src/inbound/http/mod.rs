@@ -133,7 +133,7 @@ impl<H: Handler> Acceptor<H> {
             biased;
             outcome = &mut connection => {
                 let is_too_large = outcome.is_err_and(|error| error.is_parse_too_large());
-                let reason = phase.broken_limit().or(is_too_large.then_some("the head of its request is over 256 KiB"));
+                let reason = phase.broken_limit().or(is_too_large.then_some("its request's headers are over 256 KiB"));
                 reason.into_iter().for_each(|reason| log_drop(peer, reason));
             }
             _ = self.stop.changed() => {

@@ -116,7 +116,7 @@ impl<H: Handler> Service<H> {
             return readable(Answer::health(health == Health::Good));
         }
         if loop_detection::is_own(&head.headers) {
-            return Err(Answer::refusal(508, "this server's URL leads back to this very bridge", Vec::new()));
+            return Err(Answer::refusal(508, "this server's URL leads back to this bridge itself", Vec::new()));
         }
         // A proxy before us may have judged the other one.
         if head.headers.get_all(HOST).iter().nth(1).is_some() {

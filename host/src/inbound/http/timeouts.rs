@@ -102,7 +102,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for TimedStream<S> {
         let attempt = Pin::new(&mut self.stream).poll_read(context, buffer);
         match (self.phase.0.phase.load(Relaxed), attempt.is_ready()) {
             (READING_HEAD, false) if self.head.has_expired(context) => {
-                return self.phase.fail("the head of its request took too long (--header-timeout)");
+                return self.phase.fail("its request's headers took too long (--header-timeout)");
             }
             (READING_HEAD, _) => {}
             (phase, is_ready) => {

@@ -52,7 +52,7 @@ pub(super) async fn show(program: PathBuf, page: &str, mut stopped: watch::Recei
     let control = async {
         // Most failures here mean that it is exiting, and its status says more.
         if let Err(error) = control(stdin, stderr, command.to_string()).await {
-            debug!("lost touch with the browser: {error}");
+            debug!("lost the connection to the browser: {error}");
         }
         std::future::pending().await
     };

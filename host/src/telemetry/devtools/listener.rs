@@ -41,7 +41,7 @@ struct Address {
 impl ViewerListener {
     pub(super) fn new(listener: std::net::TcpListener) -> Result<Self> {
         let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
+        getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
         let path = format!("/{:032x}", u128::from_ne_bytes(secret));
         let address = Address { host: listener.local_addr()?.to_string(), path };
         listener.set_nonblocking(true)?;
