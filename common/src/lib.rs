@@ -3,7 +3,6 @@
 mod backoff;
 pub mod code;
 pub mod config;
-pub mod defaults;
 mod glob;
 pub mod redaction;
 pub mod redirect;

@@ -121,7 +121,7 @@ impl Scene {
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let host = match config["edge"].is_null() {
             true => Host::new(&config),
-            false => Host::around(Bridge::for_request(&variables, &[0; 32]).unwrap()),
+            false => Host::around(mcp_bridge_guest::for_request(&variables, &[0; 32]).unwrap()),
         };
         let channels = Vec::from_iter((config["front"] == "stdio").then_some(STDIO));
         let (responded, ended, sessions, ids, last_event) = Default::default();

@@ -5,108 +5,40 @@
 //! back through them:
 //!
 //! ```text
-//! front → upstream (lobby → era → hub → era → greeter → interceptors) → back
+//! front → upstream (pending → era → mux → era → handshake) → intercept → transport
 //! ```
 //!
 //! A stage calls only those after it, and polls them for what comes back, so none is entered
 //! twice. All maps are B-trees: peers choose the keys, and `HashMap` has a fixed seed
 //! on this target.
 
-mod back;
-mod config;
-mod edge;
-mod era;
-mod front;
-mod greeter;
-mod heap;
-mod hub;
-mod intercept;
-mod io;
-mod json;
-mod relay;
-mod router;
-mod upstream;
-mod wire;
-
+// Each group is a layer, and uses only those below it.
 mod component;
 
-use std::time::Duration;
+mod edge;
 
-pub use component::exports::mcp_bridge::core::machine;
-use config::Config;
-use io::{ExchangeLog, Io};
-use machine::{Event, Level, Outcome};
-use router::Router;
+mod bridge;
 
-pub struct Bridge {
-    io: Io,
-    pipeline: Box<dyn Pipeline>,
-    exchange_log: Option<ExchangeLog>,
-}
+mod relay;
+mod router;
 
-trait Pipeline {
-    fn start(&mut self, io: &mut Io);
-    fn handle_event(&mut self, io: &mut Io, event: Event);
-    fn handle_timeout(&mut self, io: &mut Io);
-}
+mod front;
 
-impl Bridge {
-    pub fn new(config: &str, seed: &[u8]) -> Result<Self, String> {
-        let config = Config::parse(config)?;
-        let pipeline = relay::pipeline(&config).unwrap_or_else(|| Box::new(Router::new(&config)));
-        Self::of(config, pipeline, seed)
-    }
+mod upstream;
 
-    /// A core for one HTTP request on an edge runtime.
-    pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Self, String> {
-        let (config, pipeline) = edge::pipeline(environment)?;
-        Self::of(config, pipeline, seed)
-    }
+mod intercept;
 
-    fn of(config: Config, pipeline: Box<dyn Pipeline>, seed: &[u8]) -> Result<Self, String> {
-        let seed = seed.try_into().map_err(|_| "the seed must be 32 bytes")?;
-        heap::set_limit(config.max_memory, config.copies_of_a_message());
-        let io = Io::new(config, seed);
-        Ok(Self { exchange_log: io.logs(Level::Debug).then(ExchangeLog::default), io, pipeline })
-    }
+mod transport;
 
-    /// `now` is in microseconds since the Unix epoch.
-    pub fn step(&mut self, now: u64, events: Vec<Event>) -> Outcome {
-        let Self { io, pipeline, exchange_log } = self;
-        if std::mem::replace(&mut io.now, Duration::from_micros(now.max(1))).is_zero() {
-            pipeline.start(io);
-        }
-        for event in events {
-            exchange_log.iter_mut().for_each(|log| log.note_event(io, &event));
-            match event {
-                Event::Held(channel) => io.set_held(channel, true),
-                Event::Released(channel) => io.set_held(channel, false),
-                event => pipeline.handle_event(io, event),
-            }
-        }
-        if io.take_due() {
-            pipeline.handle_timeout(io);
-        }
-        exchange_log.iter_mut().for_each(|log| log.note_actions(io));
-        io.take_outcome()
-    }
-}
+mod io;
 
-impl Event {
-    pub fn channel(&self) -> Option<machine::Channel> {
-        match self {
-            Self::Request(machine::Request { channel, .. })
-            | Self::Response(machine::Response { channel, .. })
-            | Self::Data(machine::Chunk { channel, .. })
-            | Self::Diagnostics(machine::Chunk { channel, .. })
-            | Self::Failed(machine::Failure { channel, .. })
-            | Self::Exited(machine::Termination { channel, .. })
-            | Self::End(channel)
-            | Self::Held(channel)
-            | Self::Released(channel)
-            | Self::Congested(channel)
-            | Self::Drained(channel) => Some(*channel),
-            Self::Shutdown => None,
-        }
-    }
-}
+mod wire;
+
+mod bindings;
+mod heap;
+mod ids;
+mod json;
+
+pub use bindings::machine;
+pub use bridge::Bridge;
+pub use edge::for_request;

@@ -2,45 +2,62 @@
 
 use std::time::Duration;
 
-use crate::Pipeline;
-use crate::config::{BackKind, Config, FrontKind};
-use crate::front::{Front, HttpFront, StdioFront, refuse_late};
-use crate::io::{Alarm, Instant, Io};
-use crate::machine::Event;
-use crate::upstream::Upstreams;
+use mcp_bridge_common::config::{self, Back, Config, OnError};
 
-/// How long farewells, such as a session's DELETE, may hold up the exit.
-const FAREWELL: Duration = Duration::from_secs(2);
+use crate::front::{Front, refuse_late};
+use crate::ids::TimerId;
+use crate::io::{Io, Pipeline, Timer};
+use crate::machine::Event;
+use crate::upstream::{self, Upstreams};
+
+/// How long the last messages to the server, such as a session's DELETE, may hold up the exit.
+const CLOSING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Router {
     front: Box<dyn Front>,
     upstreams: Upstreams,
+    settings: Settings,
     phase: Phase,
-    alarm: Alarm,
+    /// Ends `Draining`, and then `Closing`.
+    timer: Timer,
+}
+
+struct Settings {
+    /// A process that clients share is started before any of them comes.
+    starts_shared: bool,
+    /// A script that pipes its requests in learns from the exit code that the server was not reached.
+    reports_unreachable: bool,
+    on_error: OnError,
+    drain_timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Serving,
-    Draining { until: Instant },
-    Closing { until: Instant },
+    Draining,
+    Closing,
     Stopped,
 }
 
 impl Router {
-    pub(crate) fn new(config: &Config) -> Self {
-        Self::behind(match config.front {
-            FrontKind::Stdio => Box::new(StdioFront::new(config)),
-            FrontKind::Http => Box::new(HttpFront::new()),
-        })
+    pub(crate) fn new(io: &Io, config: &Config, front: impl Front + 'static, upstream: upstream::Settings) -> Self {
+        let is_stdio = matches!(config.front, config::Front::Stdio { .. });
+        let settings = Settings {
+            starts_shared: !is_stdio && config.back == Back::Process && !config.isolates_sessions(),
+            reports_unreachable: is_stdio,
+            on_error: config.server.on_error,
+            drain_timeout: config.timeouts.drain,
+        };
+        let (front, upstreams, timer) = (Box::new(front), Upstreams::new(upstream), io.timer(TimerId::Shutdown));
+        Self { front, upstreams, settings, phase: Phase::Serving, timer }
     }
 
-    pub(crate) fn behind(front: Box<dyn Front>) -> Self {
-        Self { front, upstreams: Upstreams::default(), phase: Phase::Serving, alarm: Alarm::default() }
+    fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Serving | Phase::Draining)
     }
 
     fn settle(&mut self, io: &mut Io) {
-        while matches!(self.phase, Phase::Serving | Phase::Draining { .. }) {
+        while self.is_open() {
             match self.upstreams.poll(io) {
                 Some(delivery) => self.front.handle_delivery(io, &mut self.upstreams, delivery),
                 None if self.front.resume(io, &mut self.upstreams) => {}
@@ -48,53 +65,57 @@ impl Router {
             }
         }
         let must_close = match self.phase {
-            Phase::Serving => io.must_stop || self.front.is_finished(io),
-            Phase::Draining { until } => io.must_stop || until <= io.now || self.front.is_idle(),
-            Phase::Closing { .. } | Phase::Stopped => false,
+            Phase::Serving => self.forced_exit(io).is_some() || self.front.is_finished(io),
+            Phase::Draining => self.forced_exit(io).is_some() || self.timer.has_expired() || self.front.is_idle(),
+            Phase::Closing | Phase::Stopped => false,
         };
         if must_close {
             self.front.close(io);
             self.upstreams.close_all(io);
-            self.phase = Phase::Closing { until: self.alarm.after(io, FAREWELL) };
+            self.timer.set(io.now + CLOSING);
+            self.phase = Phase::Closing;
         }
-        if matches!(self.phase, Phase::Closing { until } if until <= io.now || self.upstreams.is_empty()) {
-            io.exit();
+        if self.phase == Phase::Closing && (self.timer.has_expired() || self.upstreams.is_empty()) {
+            let was_unreachable = self.settings.reports_unreachable && io.status.is_unreachable;
+            let code = self.forced_exit(io).unwrap_or(0);
+            io.exit(if was_unreachable { code.max(1) } else { code });
             self.phase = Phase::Stopped;
         }
+    }
+
+    /// The exit code, if the bridge cannot go on.
+    fn forced_exit(&self, io: &Io) -> Option<i32> {
+        (self.settings.on_error == OnError::Exit && io.status.has_failed).then_some(1).or(io.status.exit_code)
     }
 }
 
 impl Pipeline for Router {
     fn start(&mut self, io: &mut Io) {
-        if io.config.front == FrontKind::Http && io.config.back == BackKind::Process && !io.config.isolate {
+        if self.settings.starts_shared {
             self.upstreams.start_shared(io);
         }
     }
 
     fn handle_event(&mut self, io: &mut Io, event: Event) {
-        match (event.channel(), self.phase) {
-            (None, Phase::Serving) => {
+        match event.channel() {
+            None if self.phase == Phase::Serving => {
                 self.front.begin_draining();
-                self.phase = Phase::Draining { until: self.alarm.after(io, io.config.drain_timeout) };
+                self.timer.set(io.now + self.settings.drain_timeout);
+                self.phase = Phase::Draining;
             }
-            (Some(channel), _) if channel % 2 == 1 => self.upstreams.handle_event(io, channel, event),
-            (Some(_), Phase::Serving | Phase::Draining { .. }) => {
-                self.front.handle_event(io, &mut self.upstreams, event)
-            }
-            (Some(channel), _) if matches!(event, Event::Request(_)) => refuse_late(io, channel),
+            Some(channel) if channel % 2 == 1 => self.upstreams.handle_event(io, channel, event),
+            Some(_) if self.is_open() => self.front.handle_event(io, &mut self.upstreams, event),
+            Some(channel) if matches!(event, Event::Request(_)) => refuse_late(io, channel),
             _ => {}
         }
         self.settle(io);
     }
 
-    fn handle_timeout(&mut self, io: &mut Io) {
-        if let Phase::Draining { until } | Phase::Closing { until } = self.phase {
-            self.alarm = Alarm::default();
-            self.alarm.is_due(io, until);
-        }
-        self.upstreams.handle_timeout(io);
-        if let Phase::Serving | Phase::Draining { .. } = self.phase {
-            self.front.handle_timeout(io, &mut self.upstreams);
+    fn handle_timer(&mut self, io: &mut Io, timer: TimerId) {
+        match timer {
+            TimerId::Upstream(upstream, timer) => self.upstreams.handle_timer(io, upstream, timer),
+            TimerId::Front(timer) if self.is_open() => self.front.handle_timer(io, &mut self.upstreams, timer),
+            _ => {}
         }
         self.settle(io);
     }

@@ -1,7 +1,11 @@
-//! The pipeline on an edge runtime. With no host there, the gate and the credentials are ours:
-//! this layer adds them around a router that knows of neither.
+//! The pipeline on an edge runtime, where a core lives for one request and is one replica among many.
+//! With no host there, the gate and the credentials are ours: this layer adds them around a router that knows
+//! of neither.
 
-mod settings;
+mod environment;
+mod handover;
+mod replica;
+mod seal;
 mod target;
 #[cfg(target_family = "wasm")]
 mod wasi;
@@ -9,14 +13,14 @@ mod wasi;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use environment::{Environment, GateSettings};
+use mcp_bridge_common::config::Config;
 use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
-use settings::{Door, Settings};
 use target::Target;
 
-use crate::Pipeline;
-use crate::config::Config;
-use crate::front::HttpFront;
-use crate::io::{Alarm, Channel, Headers, Instant, Io};
+use crate::bridge::Bridge;
+use crate::ids::TimerId;
+use crate::io::{Channel, Headers, Io, Pipeline, Timer};
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Level, LogLine, Reply, Request};
 use crate::router::Router;
 use crate::wire::{Fault, Message, code, header};
@@ -25,26 +29,30 @@ const CLIENT: Channel = 2;
 /// A client that neither sends its body nor reads its reply for this long is dropped.
 const STALL: Duration = Duration::from_secs(60);
 
-pub(crate) fn pipeline(environment: &[(String, String)]) -> Result<(Config, Box<dyn Pipeline>), String> {
-    let Settings { config, door, target, sealer } = match Settings::read(environment) {
-        Ok(settings) => settings,
-        Err(reason) => return Ok((Config::parse("{}")?, Box::new(Misconfigured(reason)))),
+/// A core for one HTTP request.
+pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Bridge, String> {
+    let read = Environment::read(environment).and_then(|it| Ok((replica::upstream_settings(&it.config)?, it)));
+    let (upstream, Environment { config, gate, target, sealer }) = match read {
+        Ok(read) => read,
+        Err(reason) => return Bridge::build(&Config::default(), seed, |_| Ok(Box::new(Misconfigured(reason)))),
     };
-    let router = Router::behind(Box::new(HttpFront::for_replica(sealer)));
-    let (cors, challenge, stalls_at, alarm) = Default::default();
-    Ok((config, Box::new(Edge { router, door, target, cors, challenge, stalls_at, alarm })))
+    Bridge::build(&config, seed, |io| {
+        let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer), upstream);
+        let stall = io.timer(TimerId::StalledBody);
+        Ok(Box::new(Edge { router, gate, target, cors: Vec::new(), challenge: None, stall }))
+    })
 }
 
 struct Edge {
     router: Router,
     /// None where our host keeps the gate.
-    door: Option<Door>,
+    gate: Option<GateSettings>,
     target: Target,
     cors: gate::Headers,
     /// The server's refusal of a client's own credentials, which the client must hear as such.
     challenge: Option<(u16, Headers)>,
-    stalls_at: Option<Instant>,
-    alarm: Alarm,
+    /// Set while the request is arriving.
+    stall: Timer,
 }
 
 struct Misconfigured(String);
@@ -52,14 +60,14 @@ struct Misconfigured(String);
 impl Edge {
     fn admit(&mut self, io: &Io, mut request: Request) -> Result<Request, Answer> {
         let field = |name| header(&request.headers, name);
-        let Some(door) = &self.door else {
+        let Some(settings) = &self.gate else {
             let identity = request.headers.iter().rfind(|(name, _)| name == gate::CALLER_HEADER);
             request.caller = identity.and_then(|(_, number)| number.parse().ok()).unwrap_or_default();
             return Ok(request);
         };
         let path = request.target.split('?').next().unwrap_or_default();
         let is_health =
-            door.health_paths.iter().any(|health| health.trim_end_matches('/') == path.trim_end_matches('/'));
+            settings.health_paths.iter().any(|health| health.trim_end_matches('/') == path.trim_end_matches('/'));
         if is_health && matches!(&*request.method, "GET" | "HEAD") {
             return Err(Answer::health(true));
         }
@@ -68,11 +76,11 @@ impl Edge {
             self.target.headers.push(("authorization".to_owned(), value.to_owned()));
         }
         let place;
-        match Gate::new(door.rules.clone()).judge(&seen, io.now.as_secs_f64()) {
+        match Gate::new(settings.rules.clone()).judge(&seen, io.now.as_secs_f64()) {
             Verdict::Admit { caller, headers } => (place, self.cors) = (caller, headers),
             Verdict::Answer(answer) => return Err(answer),
         }
-        request.caller = door.rules.identity(place);
+        request.caller = settings.rules.identity(place);
         request
             .headers
             .retain(|(name, _)| !gate::CREDENTIAL_HEADERS.contains(&name.as_str()) && name != gate::CALLER_HEADER);
@@ -96,7 +104,7 @@ impl Edge {
                     }
                 },
                 Action::Reply(mut reply) => {
-                    self.stalls_at = None;
+                    self.stall.stop();
                     if let Some((status, fields)) = self.challenge.take().filter(|_| reply.body.is_some()) {
                         reply.status = status;
                         reply.headers.extend(fields);
@@ -112,8 +120,6 @@ impl Edge {
 }
 
 impl Pipeline for Edge {
-    fn start(&mut self, _: &mut Io) {}
-
     fn handle_event(&mut self, io: &mut Io, mut event: Event) {
         match event {
             Event::Request(request) => match self.admit(io, request) {
@@ -127,22 +133,20 @@ impl Pipeline for Edge {
             Event::Failed(ref mut failure) => failure.reason = self.target.redact(std::mem::take(&mut failure.reason)),
             _ => {}
         }
-        if event.channel() == Some(CLIENT) {
-            self.stalls_at = match event {
-                Event::Request(_) => Some(io.now + STALL),
-                Event::Data(_) => self.stalls_at.and(Some(io.now + STALL)),
-                _ => None,
-            };
-            self.stalls_at.inspect(|at| self.alarm.set(io, *at));
+        match event {
+            _ if event.channel() != Some(CLIENT) => {}
+            Event::Request(_) => self.stall.set(io.now + STALL),
+            Event::Data(_) if self.stall.is_set() => self.stall.set(io.now + STALL),
+            _ => self.stall.stop(),
         }
         self.relay(io, |router, io| router.handle_event(io, event));
     }
 
-    fn handle_timeout(&mut self, io: &mut Io) {
-        if self.alarm.rings(io) && self.stalls_at.is_some_and(|at| self.alarm.is_due(io, at)) {
+    fn handle_timer(&mut self, io: &mut Io, timer: TimerId) {
+        if matches!(timer, TimerId::StalledBody) && self.stall.has_expired() {
             return conclude(io, Answer::refusal(408, "the request's body stalled", std::mem::take(&mut self.cors)));
         }
-        self.relay(io, Router::handle_timeout);
+        self.relay(io, |router, io| router.handle_timer(io, timer));
     }
 }
 
@@ -158,7 +162,7 @@ impl Pipeline for Misconfigured {
 
     fn handle_event(&mut self, _: &mut Io, _: Event) {}
 
-    fn handle_timeout(&mut self, _: &mut Io) {}
+    fn handle_timer(&mut self, _: &mut Io, _: TimerId) {}
 }
 
 /// Replies in the router's place. No action after `exit` is performed.

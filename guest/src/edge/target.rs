@@ -1,7 +1,6 @@
 //! The one server that the edge may reach, and the credentials for it.
 
 use mcp_bridge_common::redaction;
-pub(super) use mcp_bridge_common::url::split_origin;
 use mcp_bridge_common::url::{ServerUrl, UrlError};
 
 use crate::io::Headers;

@@ -1,12 +1,16 @@
 //! The ways for clients to reach the bridge: stdio, or HTTP.
 
-mod gathered;
+mod answers;
 mod http;
 mod stdio;
 
-pub(crate) use http::{HttpFront, Sealer, refuse_late};
+pub(crate) use http::{
+    Accepted, HttpFront, Isolation, ParamPolicy, Refusal, SessionIds, Settings as HttpSettings, refuse_late,
+    session_not_found,
+};
 pub(crate) use stdio::StdioFront;
 
+use crate::ids::FrontTimer;
 use crate::io::Io;
 use crate::machine::Event;
 use crate::upstream::{Delivery, Upstreams};
@@ -15,8 +19,8 @@ use crate::wire::{Fault, Id, Message, Method, code, mcp};
 pub(crate) trait Front {
     fn handle_event(&mut self, io: &mut Io, upstreams: &mut Upstreams, event: Event);
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery);
-    fn handle_timeout(&mut self, io: &mut Io, upstreams: &mut Upstreams);
-    /// Submits something that had to wait, if it can go now. Returns whether it did.
+    fn handle_timer(&mut self, _: &mut Io, _: &mut Upstreams, _: FrontTimer) {}
+    /// Goes on with something that had to wait, if it can go now. Returns whether it did.
     fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool;
     /// Refuses new requests from now on.
     fn begin_draining(&mut self);
@@ -33,7 +37,7 @@ fn shutting_down() -> Fault {
 }
 
 /// The answer to a request that is still open when the bridge stops.
-fn farewell(id: &Id, method: Method) -> Message {
+fn cut_short(id: &Id, method: Method) -> Message {
     match method {
         Method::Listen => mcp::listen_ended(id),
         _ => Message::error(id, &Fault::new(code::CONNECTION_LOST, "the bridge shut down before the server answered")),

@@ -2,23 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::gathered::Gathered;
-use super::{Front, farewell, shutting_down};
-use crate::config::{BackKind, Config};
-use crate::io::{Io, STDIO};
-use crate::machine::Event;
-use crate::upstream::{Client, Content, Delivery, Owner, Ticket, Upstreams};
-use crate::wire::{Collected, Fault, Frame, Id, Key, Kind, Lines, Malformed, Message, Method, code, mcp};
+use mcp_bridge_common::config::{Back, Config, Limits};
 
-const CLIENT: Client = Client { id: 0, caller: 0, upstream: Owner::Client(0) };
+use super::answers::Answers;
+use super::{Front, cut_short, shutting_down};
+use crate::ids::{Client, Ticket, UpstreamId};
+use crate::io::{Io, Meter, STDIO};
+use crate::machine::Event;
+use crate::upstream::{Content, Delivery, Upstreams};
+use crate::wire::{Collected, Fault, Frame, Id, Key, Kind, Lines, Malformed, Message, Method, code, mcp, validate};
+
+const CLIENT: Client = Client { id: 0, caller: 0, upstream: UpstreamId::Client(0) };
 
 /// Reading stops when this much is queued in either direction. Until then it goes on, since a
 /// cancellation or an answer further down may be what frees the way.
 const READ_AHEAD: usize = 1 << 20;
 
 pub(crate) struct StdioFront {
+    limits: Limits,
+    /// If so, lines that are not JSON-RPC may be meant for `--transport ndjson`.
+    is_for_url: bool,
     lines: Lines,
-    open: BTreeMap<Ticket, Open>,
+    open: BTreeMap<Ticket, OpenRequest>,
     open_bytes: usize,
     listens: usize,
     batches: BTreeMap<u64, Batch>,
@@ -28,17 +33,25 @@ pub(crate) struct StdioFront {
     /// By their ids.
     queued_requests: BTreeSet<(Key, Ticket)>,
     /// The server's requests that the client has not answered.
-    questions: Vec<Id>,
+    server_requests: Vec<Id>,
     revision: Option<&'static str>,
     /// What has been written since the client stopped keeping up.
     unread_bytes: Option<usize>,
-    is_input_paused: bool,
-    is_input_closed: bool,
+    input: Input,
     is_draining: bool,
-    is_gone: bool,
 }
 
-struct Open {
+#[derive(Clone, Copy, PartialEq)]
+enum Input {
+    Open {
+        is_paused: bool,
+    },
+    Closed,
+    /// Our output has no reader either.
+    Gone,
+}
+
+struct OpenRequest {
     id: Id,
     method: Method,
     batch: Option<u64>,
@@ -47,13 +60,15 @@ struct Open {
 
 struct Batch {
     due: usize,
-    answers: Gathered,
+    answers: Answers,
 }
 
 impl StdioFront {
     pub(crate) fn new(config: &Config) -> Self {
         Self {
-            lines: Lines::new(config.max_message),
+            limits: config.limits,
+            is_for_url: matches!(config.back, Back::Remote(_)),
+            lines: Lines::new(config.limits.max_message),
             open: BTreeMap::new(),
             open_bytes: 0,
             listens: 0,
@@ -61,23 +76,22 @@ impl StdioFront {
             backlog: BTreeMap::new(),
             backlog_bytes: 0,
             queued_requests: BTreeSet::new(),
-            questions: Vec::new(),
+            server_requests: Vec::new(),
             revision: None,
             unread_bytes: None,
-            is_input_paused: false,
-            is_input_closed: false,
+            input: Input::Open { is_paused: false },
             is_draining: false,
-            is_gone: false,
         }
     }
 
     fn receive(&mut self, io: &mut Io, upstreams: &mut Upstreams, line: Collected) {
-        let frame = Frame::parse(line, io.config.max_depth);
+        let frame = Frame::parse(line, self.limits.max_depth);
         // The batch holds itself open until all its entries have been seen.
         let batch = frame.is_batch.then(|| io.serial());
-        self.batches.extend(batch.map(|batch| (batch, Batch { due: 1, answers: Gathered::new(io) })));
+        let answers = || Answers::new(&Meter::default(), self.limits.max_kept());
+        self.batches.extend(batch.map(|batch| (batch, Batch { due: 1, answers: answers() })));
         for entry in frame.entries {
-            match entry.and_then(Message::vetted) {
+            match entry.and_then(validate) {
                 Ok(message) => self.accept(io, upstreams, message, batch),
                 Err(malformed) => self.reject(io, upstreams, malformed, batch),
             }
@@ -94,14 +108,12 @@ impl StdioFront {
             if self.is_draining {
                 return self.answer(io, batch, Some(Message::error(&id, &shutting_down())));
             }
-            if self.revision.is_none() && mcp::is_modern(&message) {
-                self.revision = Some(mcp::MODERN);
-            }
+            self.revision = self.revision.or_else(|| mcp::own_revision(&message));
             self.listens += usize::from(message.method() == Method::Listen);
             self.queued_requests.insert((id.exact_key(), ticket));
-            self.open.insert(ticket, Open { id, method: message.method(), batch, bytes: 0 });
+            self.open.insert(ticket, OpenRequest { id, method: message.method(), batch, bytes: 0 });
         } else if let Some(key) = message.answered() {
-            self.questions.retain(|id| id.key() != key);
+            self.server_requests.retain(|id| id.key() != key);
             return upstreams.submit(io, CLIENT, ticket, message);
         } else if let Some(key) = message.cancelled_exactly() {
             let queued = self.queued_requests.extract_if((key.clone(), 0)..=(key, Ticket::MAX), |_| true).next();
@@ -117,7 +129,7 @@ impl StdioFront {
     fn reject(&mut self, io: &mut Io, upstreams: &mut Upstreams, mut malformed: Malformed, batch: Option<u64>) {
         let is_other_protocol =
             !malformed.has_method && !malformed.is_answer && malformed.fault.code != code::TOO_LARGE;
-        if is_other_protocol && self.revision.is_none() && io.config.back == BackKind::Remote {
+        if is_other_protocol && self.revision.is_none() && self.is_for_url {
             malformed.fault.message += "; for lines that are not JSON-RPC, use --transport ndjson";
         }
         io.log_refusal("a line from the client was refused", &malformed.fault.message);
@@ -132,10 +144,10 @@ impl StdioFront {
     fn submit_next(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
         let in_flight = self.open.len() - self.queued_requests.len();
         let has_room = in_flight
-            < io.config.max_in_flight.saturating_add(self.listens.min(io.config.max_subscriptions))
-            && self.open_bytes < io.config.max_waiting() / 2;
+            < self.limits.max_in_flight.saturating_add(self.listens.min(self.limits.max_subscriptions))
+            && self.open_bytes < self.limits.max_waiting() / 2;
         let may_go =
-            |next: &Message| (has_room || next.kind() != Kind::Request) && !upstreams.is_congested(io, CLIENT.upstream);
+            |next: &Message| (has_room || next.kind() != Kind::Request) && !upstreams.is_congested(CLIENT.upstream);
         let Some(next) = self.backlog.first_entry().filter(|next| may_go(next.get())) else { return false };
         let (ticket, message) = next.remove_entry();
         self.backlog_bytes -= message.len();
@@ -189,9 +201,9 @@ impl StdioFront {
     }
 
     /// With its input closed, the client can answer nothing more.
-    fn refuse_questions(&mut self, io: &mut Io, upstreams: &mut Upstreams) {
+    fn refuse_server_requests(&mut self, io: &mut Io, upstreams: &mut Upstreams) {
         let fault = Fault::new(code::UNDELIVERABLE, "the client has closed its input");
-        for id in std::mem::take(&mut self.questions) {
+        for id in std::mem::take(&mut self.server_requests) {
             upstreams.submit(io, CLIENT, 0, Message::error(&id, &fault));
         }
     }
@@ -207,10 +219,10 @@ impl Front for StdioFront {
                 if let Some(line) = self.lines.finish() {
                     self.receive(io, upstreams, line);
                 }
-                self.is_input_closed = true;
-                self.refuse_questions(io, upstreams);
+                self.input = Input::Closed;
+                self.refuse_server_requests(io, upstreams);
             }
-            Event::Failed(_) => self.is_gone = true,
+            Event::Failed(_) => self.input = Input::Gone,
             Event::Congested(_) | Event::Drained(_) => {
                 self.unread_bytes = matches!(event, Event::Congested(_)).then_some(0);
                 upstreams.set_paused(io, CLIENT.upstream, self.unread_bytes.is_some());
@@ -226,27 +238,26 @@ impl Front for StdioFront {
                 self.settle(io, ticket, Some(answer))
             }
             (Content::Message(message), _) => {
-                self.questions.extend(message.request_id());
+                self.server_requests.extend(message.request_id());
                 if let Some(withdrawn) = message.cancelled() {
-                    self.questions.retain(|id| id.key() != withdrawn);
+                    self.server_requests.retain(|id| id.key() != withdrawn);
                 }
                 self.write(io, message.into_bytes());
-                if self.is_input_closed {
-                    self.refuse_questions(io, upstreams);
+                if self.input == Input::Closed {
+                    self.refuse_server_requests(io, upstreams);
                 }
             }
             (Content::Cancelled(_), None) => {}
         }
     }
 
-    fn handle_timeout(&mut self, _: &mut Io, _: &mut Upstreams) {}
-
     fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
         if self.submit_next(io, upstreams) {
             return true;
         }
-        let should_pause = self.backlog_bytes > READ_AHEAD || self.unread_bytes > Some(io.config.max_backlog() / 4);
-        if std::mem::replace(&mut self.is_input_paused, should_pause) != should_pause {
+        let should_pause = self.backlog_bytes > READ_AHEAD || self.unread_bytes > Some(self.limits.max_backlog() / 4);
+        if self.input == (Input::Open { is_paused: !should_pause }) {
+            self.input = Input::Open { is_paused: should_pause };
             io.set_paused(STDIO, should_pause);
         }
         false
@@ -257,19 +268,19 @@ impl Front for StdioFront {
     }
 
     fn is_idle(&self) -> bool {
-        self.is_gone || (self.open.len() == self.listens && self.backlog.is_empty())
+        self.input == Input::Gone || (self.open.len() == self.listens && self.backlog.is_empty())
     }
 
     fn is_finished(&self, io: &Io) -> bool {
-        let awaits_nothing = self.open.len() <= self.listens + io.dropped_calls && self.backlog.is_empty();
-        self.is_gone || (self.is_input_closed && awaits_nothing)
+        let awaits_nothing = self.open.len() <= self.listens + io.status.dropped_calls && self.backlog.is_empty();
+        self.input == Input::Gone || (self.input == Input::Closed && awaits_nothing)
     }
 
     fn close(&mut self, io: &mut Io) {
         while let Some((&ticket, open)) = self.open.first_key_value() {
             let teardown =
                 (open.method == Method::Listen).then(|| Message::cancellation(&open.id, "the bridge is shutting down"));
-            self.settle(io, ticket, Some(farewell(&open.id, open.method)));
+            self.settle(io, ticket, Some(cut_short(&open.id, open.method)));
             self.answer(io, None, teardown);
         }
     }

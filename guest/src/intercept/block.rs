@@ -1,16 +1,19 @@
 //! Lets nothing through to the server.
 
-use super::line::title;
-use super::{Emitted, Interceptor, Line};
-use crate::io::Io;
-use crate::wire::{Fault, code};
+use mcp_bridge_common::config::Limits;
 
-pub(super) struct Block;
+use super::interceptor::{Emitted, Interceptor};
+use crate::io::Io;
+use crate::wire::{Fault, Line, code, title};
+
+pub(super) struct Block {
+    pub(super) limits: Limits,
+}
 
 impl Interceptor for Block {
-    fn before_stdin(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
+    fn before_stdin(&mut self, _: &mut Io, line: Line, out: &mut Emitted) {
         if line.message.is_none() {
-            out.extend(line.refusal(&io.config));
+            out.extend(line.refusal(&self.limits));
         } else if let Some((id, request)) = line.request_id().zip(line.message) {
             let reason = format!("blocked: no mock matches {}", title(&request));
             out.push(Line::error(&id, &Fault::new(code::METHOD_NOT_FOUND, reason)));

@@ -3,33 +3,35 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Dice, Emitted, Held, Interceptor, Line};
-use crate::io::{Alarm, Instant, Io};
+use super::chance::Chance;
+use super::interceptor::{Emitted, Held, Interceptor};
+use crate::io::{Instant, Io, Timer};
+use crate::wire::Line;
 
 pub(super) struct Latency {
     min: Duration,
     spread: Duration,
-    dice: Dice,
+    chance: Chance,
     held: Held,
     /// One for each held line.
     release_times: VecDeque<Instant>,
-    alarm: Alarm,
+    timer: Timer,
 }
 
 impl Latency {
-    pub(super) fn new(min: Duration, max: Duration, dice: Dice) -> Self {
+    pub(super) fn new(min: Duration, max: Duration, chance: Chance, timer: Timer) -> Self {
         Self {
             min,
             spread: max.saturating_sub(min),
-            dice,
+            chance,
             held: Held::default(),
             release_times: VecDeque::new(),
-            alarm: Alarm::default(),
+            timer,
         }
     }
 
-    fn release(&mut self, io: &mut Io, out: &mut Emitted) {
-        while self.release_times.pop_front_if(|at| self.alarm.is_due(io, *at)).is_some() {
+    fn release(&mut self, out: &mut Emitted) {
+        while self.release_times.pop_front_if(|at| self.timer.is_due(*at)).is_some() {
             out.extend(self.held.pop());
         }
     }
@@ -37,15 +39,13 @@ impl Latency {
 
 impl Interceptor for Latency {
     fn before_stdin(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
-        self.release_times.push_back(io.now + self.min + self.spread.mul_f64(self.dice.roll()));
+        self.release_times.push_back(io.now + self.min + self.spread.mul_f64(self.chance.roll()));
         self.held.push(line);
-        self.release(io, out);
+        self.release(out);
     }
 
-    fn handle_timeout(&mut self, io: &mut Io, out: &mut Emitted) {
-        if self.alarm.rings(io) {
-            self.release(io, out);
-        }
+    fn handle_timer(&mut self, _: &mut Io, out: &mut Emitted) {
+        self.release(out);
     }
 
     fn held(&self) -> Option<&Held> {

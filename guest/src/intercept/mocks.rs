@@ -3,19 +3,22 @@
 
 use std::collections::VecDeque;
 
+use mcp_bridge_common::config::Limits;
 use regex_lite::{Regex, RegexBuilder};
 
+use super::interceptor::{Emitted, Held, Interceptor};
+use super::settings::Settings;
 use super::template::fill;
-use super::{Emitted, Held, Interceptor, Line};
-use crate::config::FrontKind;
+use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::json::{Document, Json};
 use crate::machine::{Direction, Event};
-use crate::upstream::Owner;
-use crate::wire::{Fault, Kind, Lines, Method, code};
+use crate::wire::{Fault, Kind, Line, Lines, Method, code};
 
 pub(super) struct Mocks {
-    owner: Owner,
+    upstream: UpstreamId,
+    limits: Limits,
+    has_own_ids: bool,
     source: Channel,
     versions: Lines,
     /// None until the first list has arrived.
@@ -99,10 +102,12 @@ impl Mock {
 }
 
 impl Mocks {
-    pub(super) fn new(io: &mut Io, owner: Owner, grant: u32) -> Self {
-        let (source, held) = (io.open(owner, grant), Held { is_busy: true, ..Held::default() });
+    pub(super) fn new(io: &mut Io, upstream: UpstreamId, grant: u32, settings: &Settings) -> Self {
+        let (source, held) = (io.open(upstream, grant), Held { is_busy: true, ..Held::default() });
         Self {
-            owner,
+            upstream,
+            limits: settings.limits,
+            has_own_ids: settings.has_own_ids,
             source,
             versions: Lines::new(usize::MAX),
             mocks: None,
@@ -127,10 +132,10 @@ impl Mocks {
             self.held.is_busy = self.file.is_some() || self.mocks.is_none();
             match self.outputs.pop_front_if(|_| self.file.is_none()) {
                 Some((direction, Output::File(grant))) => {
-                    self.file = Some((io.open(self.owner, grant), direction, Vec::new()))
+                    self.file = Some((io.open(self.upstream, grant), direction, Vec::new()))
                 }
-                Some((direction, Output::Text(template))) => self.say(io, direction, &template, false, out),
-                Some((direction, Output::Json(template))) => self.say(io, direction, &template, true, out),
+                Some((direction, Output::Text(template))) => self.say(direction, &template, false, out),
+                Some((direction, Output::Json(template))) => self.say(direction, &template, true, out),
                 None => {
                     self.cause.take_if(|_| self.file.is_none());
                     let Some(line) = self.held.pop() else { return };
@@ -153,8 +158,8 @@ impl Mocks {
         self.cause = Some(line);
     }
 
-    fn say(&self, io: &Io, direction: Direction, template: &str, keeps_types: bool, out: &mut Emitted) {
-        let max_depth = io.config.max_depth;
+    fn say(&self, direction: Direction, template: &str, keeps_types: bool, out: &mut Emitted) {
+        let max_depth = self.limits.max_depth;
         let cause = self.cause.as_ref().filter(|_| template.contains('@'));
         let body = cause.and_then(|cause| Document::parse(cause.text().into(), max_depth).ok());
         let filled = fill(template.trim_start_matches('\u{feff}'), body.as_ref().map(Document::root), keeps_types);
@@ -167,8 +172,7 @@ impl Mocks {
             {
                 match &id {
                     None if answer.id().is_none() => continue,
-                    // Behind an HTTP front the id on the wire is ours, and no mock could know it.
-                    Some(id) if io.config.front == FrontKind::Http => {
+                    Some(id) if self.has_own_ids => {
                         line = Line::of_message(direction, answer.clone().with_id(id), None)
                     }
                     _ => {}
@@ -182,7 +186,7 @@ impl Mocks {
         let Some((channel, direction, content)) = self.file.take() else { return };
         io.close(channel);
         let Some(reason) = failure else {
-            return self.say(io, direction, &String::from_utf8_lossy(&content), false, out);
+            return self.say(direction, &String::from_utf8_lossy(&content), false, out);
         };
         log!(io, Warn, "a mock cannot answer: {reason}");
         let id = self.cause.as_ref().and_then(Line::request_id).filter(|_| direction == Direction::FromServer);

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Line;
 use crate::json::{self, Document, Json};
 use crate::machine::Direction;
-use crate::wire::{Key, Kind, Message, Method, mcp};
+use crate::wire::{Key, Kind, Line, Message, Method, mcp};
 
 #[derive(Default)]
 pub(super) struct Recording {

@@ -2,22 +2,24 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::line::title;
+use mcp_bridge_common::config::Limits;
+
+use super::interceptor::{Emitted, Held, Interceptor};
 use super::recording::Recording;
-use super::{Emitted, Held, Interceptor, Line};
+use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::json::Document;
 use crate::machine::Event;
-use crate::upstream::Owner;
-use crate::wire::{Fault, Id, Key, Kind, Lines, Message, Method, code, excerpt, mcp};
+use crate::wire::{Fault, Id, Key, Kind, Line, Lines, Message, Method, code, excerpt, mcp, title};
 
 pub(super) struct Replay {
-    owner: Owner,
+    upstream: UpstreamId,
+    limits: Limits,
     source: Channel,
     entries: Lines,
     recording: Recording,
     held: Held,
-    /// Scripts that have put a question to the client, by its id.
+    /// Scripts that have sent the client a request, by its id.
     suspended: BTreeMap<Key, Playing>,
 }
 
@@ -29,10 +31,11 @@ struct Playing {
 }
 
 impl Replay {
-    pub(super) fn new(io: &mut Io, owner: Owner, grant: u32) -> Self {
-        let (source, held) = (io.open(owner, grant), Held { is_busy: true, ..Held::default() });
+    pub(super) fn new(io: &mut Io, upstream: UpstreamId, grant: u32, limits: Limits) -> Self {
+        let (source, held) = (io.open(upstream, grant), Held { is_busy: true, ..Held::default() });
         Self {
-            owner,
+            upstream,
+            limits,
             source,
             entries: Lines::new(usize::MAX),
             recording: Recording::default(),
@@ -53,7 +56,7 @@ impl Replay {
             let is_answered =
                 script.iter().any(|line| line.message.as_ref().is_some_and(|message| message.kind() == Kind::Response));
             match (id, &line.message) {
-                (None, None) if script.is_empty() => out.extend(line.refusal(&io.config)),
+                (None, None) if script.is_empty() => out.extend(line.refusal(&self.limits)),
                 (Some(id), Some(request))
                     if !is_answered && (script.is_empty() || request.method() != Method::Listen) =>
                 {
@@ -73,8 +76,8 @@ impl Replay {
                 out.push(line.made_up(None));
                 continue;
             };
-            let question = message.request_id().map(|_| io.new_id(self.owner));
-            match (message.kind(), question.as_ref().or(playing.id.as_ref()), &playing.progress_token) {
+            let request_id = message.request_id().map(|_| io.new_id(self.upstream));
+            match (message.kind(), request_id.as_ref().or(playing.id.as_ref()), &playing.progress_token) {
                 (Kind::Request | Kind::Response, Some(id), _) => message = message.with_id(id),
                 (_, _, Some(token)) if message.method() == Method::Progress => {
                     message.set(mcp::REPORTED_PROGRESS, token.text())
@@ -86,10 +89,10 @@ impl Replay {
                 _ => {}
             }
             // Roots are asked for at any time, so the call that was open need not depend on them.
-            let must_wait = message.method() != Method::ListRoots && self.suspended.len() < io.config.max_in_flight;
+            let must_wait = message.method() != Method::ListRoots && self.suspended.len() < self.limits.max_in_flight;
             out.push(Line::of_message(line.direction, message, None).made_up(playing.id.as_ref()));
-            if let Some(question) = question.filter(|_| must_wait) {
-                self.suspended.insert(question.key(), playing);
+            if let Some(request_id) = request_id.filter(|_| must_wait) {
+                self.suspended.insert(request_id.key(), playing);
                 return;
             }
         }
@@ -126,7 +129,7 @@ impl Interceptor for Replay {
             Vec::from_iter(self.entries.finish())
         };
         for entry in entries.into_iter().flatten().filter_map(|entry| Document::parse(entry, usize::MAX).ok()) {
-            self.recording.add(&entry, io.config.max_depth);
+            self.recording.add(&entry, self.limits.max_depth);
         }
         if !matches!(event, Event::Data(_)) && std::mem::take(&mut self.held.is_busy) {
             self.perform(io, Playing { script: self.recording.opening().into(), ..Playing::default() }, out);

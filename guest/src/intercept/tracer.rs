@@ -2,28 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use super::line::title;
-use super::{Emitted, Interceptor, Line};
+use mcp_bridge_common::config::Limits;
+
+use super::interceptor::{Emitted, Interceptor};
 use crate::io::{Instant, Io};
 use crate::machine::{Action, Direction, Role, Trace};
-use crate::wire::{Key, Kind, Message, excerpt};
+use crate::wire::{Key, Kind, Line, Message, excerpt, title};
 
 pub(super) struct Tracer {
     connection: u64,
+    limits: Limits,
     /// The reports of requests with no answer yet, without their bytes, by direction and id.
     open: BTreeMap<(Direction, Key), (Trace, Instant)>,
 }
 
 impl Tracer {
-    pub(super) fn new(io: &mut Io) -> Self {
-        Self { connection: io.serial(), open: BTreeMap::new() }
+    pub(super) fn new(io: &mut Io, limits: Limits) -> Self {
+        Self { connection: io.serial(), limits, open: BTreeMap::new() }
     }
 
     fn observe(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
         let text = line.text();
         if let Some(message) = &line.message {
             self.observe_message(io, &line, message);
-        } else if let Some(batch) = line.batch(io.config.max_depth) {
+        } else if let Some(batch) = line.batch(self.limits.max_depth) {
             batch.iter().for_each(|message| self.observe_message(io, &line, message));
         } else if !text.trim_ascii().is_empty() {
             let slip =
@@ -44,7 +46,7 @@ impl Tracer {
         match (message.kind(), id.map(|id| id.key())) {
             (Kind::Request, Some(key)) => {
                 trace.role = Role::Request;
-                if self.open.len() > io.config.max_in_flight.saturating_mul(16)
+                if self.open.len() > self.limits.max_in_flight.saturating_mul(16)
                     && let Some((_, request)) = self.open.pop_first()
                 {
                     give_up(io, request, true);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Meter(Rc<Cell<usize>>);
 
 /// One holder's part of a sum. Dropping it takes the part out.

@@ -1,33 +1,31 @@
 //! The core's whole view of the outside: the time, the actions of this step, and its randomness.
 
-mod alarm;
 mod exchange_log;
 mod meter;
 mod start_log;
+mod status;
+mod timers;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::time::Duration;
 
-pub(crate) use alarm::Alarm;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub(crate) use exchange_log::ExchangeLog;
-use mcp_bridge_common::Throttle;
+use mcp_bridge_common::config::LogLevel;
+use mcp_bridge_common::{Backoff, Throttle};
 pub(crate) use meter::{Charge, Meter};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use start_log::StartLog;
+use status::Status;
+use timers::Timers;
+pub(crate) use timers::{Instant, Timer};
 
-use crate::config::{Config, FrontKind};
-use crate::json;
-use crate::machine::{Action, Chunk, Level, LogLine, Opening, Outcome};
+use crate::ids::{TimerId, UpstreamId};
+use crate::machine::{Action, Chunk, Event, Level, LogLine, Opening, Outcome};
 pub(crate) use crate::machine::{Channel, Headers};
-use crate::upstream::Owner;
 use crate::wire::Id;
-
-/// Time since the Unix epoch.
-pub(crate) type Instant = Duration;
 
 pub(crate) const STDIO: Channel = 0;
 pub(crate) const STDERR: Channel = 1;
@@ -36,30 +34,24 @@ pub(crate) const BACK_END: u32 = 0;
 /// Writes up to this size are joined, to save a copy out of the sandbox and a system call.
 const JOINED_WRITE: usize = 64 * 1024;
 
+/// All the stages of a core, as a step sees them.
+pub(crate) trait Pipeline {
+    fn start(&mut self, _: &mut Io) {}
+    fn handle_event(&mut self, io: &mut Io, event: Event);
+    fn handle_timer(&mut self, io: &mut Io, timer: TimerId);
+}
+
 pub(crate) struct Io {
-    pub(crate) config: Rc<Config>,
     pub(crate) now: Instant,
-    /// What to exit with, when the time comes.
-    pub(crate) exit_code: i32,
-    /// Set by whoever finds that the bridge cannot go on.
-    pub(crate) must_stop: bool,
-    pub(crate) restarts: u64,
-    /// Open calls that were dropped on purpose. A pipe does not wait for their answers.
-    pub(crate) dropped_calls: usize,
-    /// What is kept for clients that are not reading.
-    pub(crate) undelivered: Meter,
-    /// What clients have declared and subscribed to.
-    pub(crate) client_state: Meter,
+    pub(crate) status: Status,
     pub(crate) start_log: StartLog,
-    is_exiting: bool,
+    log_level: LogLevel,
     refusals: Throttle,
-    status_channel: Option<Channel>,
     actions: Vec<Action>,
-    /// Rings when a report of bad health lapses.
-    recovery: Alarm,
-    deadline: Option<Instant>,
+    exit_code: Option<i32>,
+    timers: Timers,
     serial: u64,
-    owners: BTreeMap<Channel, Owner>,
+    owners: BTreeMap<Channel, UpstreamId>,
     /// The requests that the host holds back for a login, and when it last let one go.
     held: Vec<Channel>,
     released: Instant,
@@ -67,23 +59,17 @@ pub(crate) struct Io {
 }
 
 impl Io {
-    pub(crate) fn new(config: Config, seed: [u8; 32]) -> Self {
+    pub(crate) fn new(log_level: LogLevel, status_grant: Option<u32>, seed: [u8; 32]) -> Self {
+        let timers = Timers::default();
         Self {
-            config: Rc::new(config),
-            now: Duration::ZERO,
-            exit_code: 0,
-            must_stop: false,
-            restarts: 0,
-            dropped_calls: 0,
-            undelivered: Meter::default(),
-            client_state: Meter::default(),
+            now: Instant::ZERO,
+            status: Status::new(status_grant, timers.timer(TimerId::Health)),
             start_log: StartLog::default(),
-            is_exiting: false,
+            log_level,
             refusals: Throttle::new(),
-            status_channel: None,
             actions: Vec::new(),
-            recovery: Alarm::default(),
-            deadline: None,
+            exit_code: None,
+            timers,
             serial: 0,
             owners: BTreeMap::new(),
             held: Vec::new(),
@@ -92,74 +78,33 @@ impl Io {
         }
     }
 
-    /// Whether an alarm may be due. If so, every alarm must be given the chance to ring.
-    pub(crate) fn take_due(&mut self) -> bool {
-        if self.deadline.take_if(|deadline| *deadline <= self.now).is_none() {
-            return false;
-        }
-        let mut recovery = std::mem::take(&mut self.recovery);
-        if recovery.rings(self) {
-            self.act(Action::Health(true));
-        }
-        self.recovery = recovery;
-        true
+    pub(crate) fn set_time(&mut self, now: Instant) {
+        self.now = now;
+        self.timers.set_time(now);
     }
 
-    pub(crate) fn set_health(&mut self, is_healthy: bool, lapses_after: Option<Duration>) {
-        let mut recovery = Alarm::default();
-        if let Some(delay) = lapses_after {
-            recovery.after(self, delay);
-        }
-        self.recovery = recovery;
-        self.act(Action::Health(is_healthy));
+    /// One that is not set yet.
+    pub(crate) fn timer(&self, id: TimerId) -> Timer {
+        self.timers.timer(id)
     }
 
-    /// Tells the host how the server is, if it has asked. docs/cores.md lists the states.
-    pub(crate) fn report_state(&mut self, state: &str, cause: Option<&str>) {
-        let Some(grant) = self.config.status_grant else { return };
-        let channel = self.status_channel.unwrap_or_else(|| {
-            let channel = self.serial() * 2 + 1;
-            self.act(Action::Open(Opening { channel, grant }));
-            *self.status_channel.insert(channel)
-        });
-        let fields = [("state", Some(state)), ("cause", cause)].into_iter();
-        let line = json::object(fields.filter_map(|(name, text)| Some((name, json::quote(text?)))));
-        self.write(channel, format!("{line}\n").into_bytes());
+    pub(crate) fn take_due_timers(&mut self) -> Vec<TimerId> {
+        self.timers.take_due()
     }
 
     /// At the end of this step, so that the requests among its other events are still refused.
-    pub(crate) fn exit(&mut self) {
-        self.status_channel.take().into_iter().for_each(|channel| self.close(channel));
-        self.is_exiting = true;
-    }
-
-    /// Runs `work`, and returns the earliest alarm that it set.
-    pub(crate) fn deadline_of(&mut self, work: impl FnOnce(&mut Self)) -> Option<Instant> {
-        let others = self.deadline.take();
-        work(self);
-        let own = self.deadline;
-        self.deadline = own.into_iter().chain(others).min();
-        own
+    pub(crate) fn exit(&mut self, code: i32) {
+        self.status.close();
+        self.exit_code = Some(code);
     }
 
     pub(crate) fn take_outcome(&mut self) -> Outcome {
-        self.actions.extend(self.is_exiting.then_some(Action::Exit(self.exit_code)));
-        let deadline = self.deadline.map(|deadline| deadline.as_micros() as u64);
-        Outcome { actions: std::mem::take(&mut self.actions), deadline }
-    }
-
-    /// A script that pipes its requests in learns of this from the exit code.
-    pub(crate) fn note_unreachable(&mut self) {
-        if self.config.front == FrontKind::Stdio {
-            self.exit_code = self.exit_code.max(1);
+        // First, so that a client that has its answer finds the health check up to date.
+        if !self.status.actions.is_empty() {
+            self.actions.splice(..0, self.status.actions.drain(..));
         }
-    }
-
-    /// Called on every failure of the connection. It stops the bridge if the user chose that.
-    pub(crate) fn note_connection_failure(&mut self) {
-        if self.config.exit_on_error {
-            (self.exit_code, self.must_stop) = (1, true);
-        }
+        self.actions.extend(self.exit_code.map(Action::Exit));
+        Outcome { actions: std::mem::take(&mut self.actions), deadline: self.timers.earliest() }
     }
 
     pub(crate) fn act(&mut self, action: Action) {
@@ -207,20 +152,20 @@ impl Io {
         at.max(if self.held.is_empty() { self.released } else { self.now } + span)
     }
 
-    /// A channel whose events go to `owner`'s back end, until it is closed.
-    pub(crate) fn new_channel(&mut self, owner: Owner) -> Channel {
+    /// A channel whose events go to `upstream`'s transport, until it is closed.
+    pub(crate) fn new_channel(&mut self, upstream: UpstreamId) -> Channel {
         let channel = self.serial() * 2 + 1;
-        self.owners.insert(channel, owner);
+        self.owners.insert(channel, upstream);
         channel
     }
 
-    pub(crate) fn open(&mut self, owner: Owner, grant: u32) -> Channel {
-        let channel = self.new_channel(owner);
+    pub(crate) fn open(&mut self, upstream: UpstreamId, grant: u32) -> Channel {
+        let channel = self.new_channel(upstream);
         self.act(Action::Open(Opening { channel, grant }));
         channel
     }
 
-    pub(crate) fn owner_of(&self, channel: Channel) -> Option<Owner> {
+    pub(crate) fn owner_of(&self, channel: Channel) -> Option<UpstreamId> {
         self.owners.get(&channel).copied()
     }
 
@@ -236,9 +181,9 @@ impl Io {
         self.serial
     }
 
-    /// An id for a request of ours on `owner`'s wire.
-    pub(crate) fn new_id(&mut self, owner: Owner) -> Id {
-        if owner.is_shared() { Id::number(self.serial()) } else { Id::labelled(self.serial()) }
+    /// An id for a request of ours on `upstream`'s wire.
+    pub(crate) fn new_id(&mut self, upstream: UpstreamId) -> Id {
+        if upstream.is_shared() { Id::number(self.serial()) } else { Id::labelled(self.serial()) }
     }
 
     pub(crate) fn random_u64(&mut self) -> u64 {
@@ -256,11 +201,9 @@ impl Io {
         BASE64_URL_SAFE_NO_PAD.encode(self.random_bytes::<24>())
     }
 
-    /// The wait after `failures` failures in a row: it doubles from 0.1 s up to `longest`, and the
-    /// jitter keeps many bridges from coming back at once.
+    /// The wait after `failures` failures in a row.
     pub(crate) fn back_off(&mut self, failures: u32, longest: Duration) -> Duration {
-        let full = (Duration::from_millis(100) * (1 << failures.min(16))).min(longest);
-        full / 2 + full / 2 * (self.random.next_u32() % 1024) / 1024
+        Backoff::up_to(longest).delay(failures, self.random.next_u32())
     }
 
     pub(crate) fn log(&mut self, level: Level, text: std::fmt::Arguments) {
@@ -270,7 +213,13 @@ impl Io {
     }
 
     pub(crate) fn logs(&self, level: Level) -> bool {
-        self.config.log_level.is_some_and(|wanted| level <= wanted)
+        self.log_level
+            >= match level {
+                Level::Error => LogLevel::Error,
+                Level::Warn => LogLevel::Warn,
+                Level::Info => LogLevel::Info,
+                Level::Debug => LogLevel::Debug,
+            }
     }
 
     /// A warning that a peer can cause as often as it likes.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use super::Instant;
+use super::timers::Instant;
 
 /// After this long with no failed start, a failure is news again.
 const MEMORY: Duration = Duration::from_secs(300);

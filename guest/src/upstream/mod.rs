@@ -1,85 +1,55 @@
 //! The connections to the server, as a front sees them: one that clients share, and one for each
 //! client that has its own.
+//!
+//! A call meets the stages of a connection in this order, and `connection.rs` moves it between them:
+//!
+//! 1. `pending` holds it until there has been a handshake.
+//! 2. `era` makes a modern client of a legacy server look legacy.
+//! 3. `mux` lets many clients use one server.
+//! 4. `era` again makes a modern server look legacy to legacy clients.
+//! 5. `handshake` makes the first handshake, and another after every crash or lost session.
 
-mod handover;
-mod intercepted;
-mod lobby;
+mod connection;
+mod delivery;
+mod era;
+mod handshake;
+mod mux;
+mod pending;
 mod request_log;
-mod stages;
+mod server;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::collections::{BTreeMap, VecDeque};
 
-use handover::{Handover, Standing};
+use connection::Upstream;
+pub(crate) use connection::{SessionStatus, Settings, Snapshot};
+pub(crate) use delivery::{Content, Delivery};
+pub(crate) use era::Memory;
+pub(crate) use mux::{Coverage, Profile};
 use request_log::RequestLog;
-use stages::Upstream;
+pub(crate) use server::ServerInfo;
 
-use crate::io::{Alarm, Channel, Instant, Io};
-use crate::json::Json;
+use crate::ids::{Client, Ticket, UpstreamId, UpstreamTimer};
+use crate::io::{Channel, Io};
 use crate::machine::Event;
-use crate::wire::{Id, Message};
+use crate::wire::Message;
 
-/// A session, the stdio client, or a single request that has no session.
-pub(crate) type ClientId = u64;
-
-/// Chosen by whoever submits a request, and found again on all that belongs to it.
-pub(crate) type Ticket = u64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Owner {
-    Shared,
-    /// Shared by the requests that have no session, and one caller's credentials. The number is a serial.
-    Caller(u64),
-    Client(ClientId),
-}
-
-impl Owner {
-    pub(crate) fn is_shared(self) -> bool {
-        !matches!(self, Self::Client(_))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Client {
-    pub(crate) id: ClientId,
-    /// Who the gate says this is.
-    pub(crate) caller: u64,
-    pub(crate) upstream: Owner,
-}
-
-pub(crate) struct Delivery {
-    pub(crate) client: ClientId,
-    /// The request that this answers or arose from.
-    pub(crate) ticket: Option<Ticket>,
-    pub(crate) content: Content,
-}
-
-/// Each request ends in one response, or in `Cancelled`, unless its client leaves first.
-pub(crate) enum Content {
-    Message(Message),
-    Cancelled(Id),
-}
-
-impl Delivery {
-    pub(crate) fn message(client: ClientId, ticket: Option<Ticket>, message: Message) -> Self {
-        Self { client, ticket, content: Content::Message(message) }
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Upstreams {
-    open: BTreeMap<Owner, Box<Upstream>>,
+    settings: Settings,
+    open: BTreeMap<UpstreamId, Box<Upstream>>,
     deliveries: VecDeque<Delivery>,
-    /// The earliest alarm of each, so that a deadline wakes its owner alone.
-    deadlines: BTreeSet<(Instant, Owner)>,
     request_log: RequestLog,
 }
 
 impl Upstreams {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let request_log = RequestLog::new(settings.mux.has_plugins);
+        Self { settings, open: BTreeMap::new(), deliveries: VecDeque::new(), request_log }
+    }
+
     pub(crate) fn start_shared(&mut self, io: &mut Io) {
-        io.set_health(false, None);
-        self.open(io, Owner::Shared);
-        self.drive(io, Owner::Shared, Upstream::start);
+        io.status.set_health(false);
+        self.open(io, UpstreamId::Shared);
+        self.drive(io, UpstreamId::Shared, Upstream::start);
     }
 
     pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
@@ -98,41 +68,34 @@ impl Upstreams {
     }
 
     /// Closes a connection that nobody is using. Returns whether nobody was.
-    pub(crate) fn close_if_unused(&mut self, io: &mut Io, owner: Owner) -> bool {
-        let is_unused = self.open.get(&owner).is_none_or(|upstream| !upstream.is_in_use());
+    pub(crate) fn close_if_unused(&mut self, io: &mut Io, id: UpstreamId) -> bool {
+        let is_unused = self.open.get(&id).is_none_or(|upstream| !upstream.is_in_use());
         if is_unused {
-            self.drive(io, owner, Upstream::close);
+            self.drive(io, id, Upstream::close);
         }
         is_unused
     }
 
     /// Stops or starts reading from the server.
-    pub(crate) fn set_paused(&mut self, io: &mut Io, owner: Owner, paused: bool) {
-        self.open(io, owner);
-        self.drive(io, owner, |upstream, io| upstream.set_paused(io, paused));
+    pub(crate) fn set_paused(&mut self, io: &mut Io, id: UpstreamId, paused: bool) {
+        self.open(io, id);
+        self.drive(io, id, |upstream, io| upstream.set_paused(io, paused));
     }
 
     pub(crate) fn close_all(&mut self, io: &mut Io) {
-        for owner in Vec::from_iter(self.open.keys().copied()) {
-            self.drive(io, owner, Upstream::close);
+        for id in Vec::from_iter(self.open.keys().copied()) {
+            self.drive(io, id, Upstream::close);
         }
     }
 
     pub(crate) fn handle_event(&mut self, io: &mut Io, channel: Channel, event: Event) {
-        if let Some(owner) = io.owner_of(channel) {
-            self.drive(io, owner, |upstream, io| upstream.handle_event(io, event));
+        if let Some(id) = io.owner_of(channel) {
+            self.drive(io, id, |upstream, io| upstream.handle_event(io, event));
         }
     }
 
-    pub(crate) fn handle_timeout(&mut self, io: &mut Io) {
-        let due = self.deadlines.extract_if(..(io.now + Duration::from_nanos(1), Owner::Shared), |_| true);
-        for (_, owner) in Vec::from_iter(due) {
-            self.open.entry(owner).and_modify(|upstream| upstream.deadline = None);
-            self.drive(io, owner, Upstream::handle_timeout);
-        }
-        if let Some((next, _)) = self.deadlines.first() {
-            Alarm::default().set(io, *next);
-        }
+    pub(crate) fn handle_timer(&mut self, io: &mut Io, id: UpstreamId, timer: UpstreamTimer) {
+        self.drive(io, id, |upstream, io| upstream.handle_timer(io, timer));
     }
 
     pub(crate) fn poll(&mut self, io: &mut Io) -> Option<Delivery> {
@@ -140,65 +103,53 @@ impl Upstreams {
     }
 
     /// Whether a sender that can wait should.
-    pub(crate) fn is_congested(&self, io: &Io, owner: Owner) -> bool {
-        self.open.get(&owner).is_some_and(|upstream| upstream.is_congested(&io.config))
+    pub(crate) fn is_congested(&self, id: UpstreamId) -> bool {
+        self.open.get(&id).is_some_and(|upstream| upstream.is_congested())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.open.is_empty()
     }
 
-    fn open(&mut self, io: &mut Io, owner: Owner) {
-        self.open.entry(owner).or_insert_with(|| Box::new(Upstream::new(io, owner)));
+    /// What another core needs in order to go on with a client's own connection.
+    pub(crate) fn snapshot(&self, client: Client) -> Option<Snapshot> {
+        self.open.get(&client.upstream)?.snapshot(client.id)
     }
 
-    fn drive(&mut self, io: &mut Io, owner: Owner, work: impl FnOnce(&mut Upstream, &mut Io)) {
-        let Some(upstream) = self.open.get_mut(&owner) else { return };
-        let deadline = io.deadline_of(|io| {
-            work(upstream, io);
-            upstream.settle(io, &mut self.deliveries);
-        });
-        let is_gone = upstream.is_gone();
-        if is_gone || deadline.is_some_and(|new| upstream.deadline.is_none_or(|old| new < old)) {
-            if let Some(old) = std::mem::replace(&mut upstream.deadline, deadline) {
-                self.deadlines.remove(&(old, owner));
-            }
-            self.deadlines.extend(deadline.filter(|_| !is_gone).map(|at| (at, owner)));
-        }
-        if is_gone {
-            self.open.remove(&owner);
-        }
-    }
-}
-
-/// For a replica, whose client's connection began before it and lasts after it.
-impl Upstreams {
-    /// As JSON, for `take_over`.
-    pub(crate) fn hand_over(&self, client: Client) -> Option<String> {
-        self.open.get(&client.upstream)?.hand_over(client.id)
-    }
-
-    pub(crate) fn take_over(&mut self, io: &mut Io, client: Client, written: Json) {
+    pub(crate) fn restore(&mut self, io: &mut Io, client: Client, snapshot: Snapshot) {
         self.open(io, client.upstream);
-        self.drive(io, client.upstream, |upstream, io| upstream.take_over(io, client.id, Handover::read(written)));
+        self.drive(io, client.upstream, |upstream, io| upstream.restore(io, client.id, snapshot));
     }
 
-    /// Asks to hear what the server says of its own accord.
+    /// Asks to hear what the server says of its own accord, which a borrowed session otherwise does not.
     pub(crate) fn listen(&mut self, io: &mut Io, client: Client) {
         self.drive(io, client.upstream, Upstream::listen);
     }
 
-    /// Ends the session at the server, which `leave` would keep for other replicas.
-    pub(crate) fn hang_up(&mut self, io: &mut Io, client: Client) {
-        self.drive(io, client.upstream, Upstream::hang_up);
+    /// Ends a borrowed session at the server, which `leave` would keep.
+    pub(crate) fn end_session(&mut self, io: &mut Io, client: Client) {
+        self.drive(io, client.upstream, Upstream::end_session);
     }
 
-    pub(crate) fn standing(&self, client: Client) -> Option<&Standing> {
-        Some(&self.open.get(&client.upstream)?.standing)
+    pub(crate) fn session_status(&self, client: Client) -> Option<&SessionStatus> {
+        Some(&self.open.get(&client.upstream)?.session)
     }
 
     /// Whether nothing is on its way to the server.
     pub(crate) fn is_quiet(&self, client: Client) -> bool {
         self.open.get(&client.upstream).is_none_or(|upstream| upstream.is_quiet())
+    }
+
+    fn open(&mut self, io: &mut Io, id: UpstreamId) {
+        self.open.entry(id).or_insert_with(|| Box::new(Upstream::new(io, id, &self.settings)));
+    }
+
+    fn drive(&mut self, io: &mut Io, id: UpstreamId, work: impl FnOnce(&mut Upstream, &mut Io)) {
+        let Some(upstream) = self.open.get_mut(&id) else { return };
+        work(upstream, io);
+        upstream.settle(io, &mut self.deliveries);
+        if upstream.is_gone() {
+            self.open.remove(&id);
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{ClientId, Content, Delivery, Ticket};
+use super::delivery::{Content, Delivery};
+use crate::ids::{ClientId, Ticket};
 use crate::io::{Instant, Io, log};
 use crate::json::Json;
 use crate::machine::Level;
@@ -11,21 +12,27 @@ use crate::wire::{Id, Kind, Message, Method, code, excerpt};
 /// A client's open requests, each with its title and when it came.
 type Open = BTreeMap<(Ticket, Id), (String, Instant)>;
 
-#[derive(Default)]
-pub(super) struct RequestLog(BTreeMap<ClientId, Open>);
+pub(super) struct RequestLog {
+    open: BTreeMap<ClientId, Open>,
+    has_plugins: bool,
+}
 
 impl RequestLog {
+    pub(super) fn new(has_plugins: bool) -> Self {
+        Self { open: BTreeMap::new(), has_plugins }
+    }
+
     pub(super) fn note_request(&mut self, io: &Io, client: ClientId, ticket: Ticket, message: &Message) {
         let Some(id) = io.logs(Level::Debug).then(|| message.request_id()).flatten() else { return };
         let title = match message.method() {
             // A plugin may be there to keep the client's words out of the log.
-            method if io.config.has_plugins() => method.name().to_owned(),
+            method if self.has_plugins => method.name().to_owned(),
             Method::CallTool | Method::GetPrompt => {
                 format!("{} {}", message.method_name(), excerpt(message.subject().unwrap_or_default().as_bytes()))
             }
             _ => excerpt(message.method_name().as_bytes()),
         };
-        self.0.entry(client).or_default().insert((ticket, id), (title, io.now));
+        self.open.entry(client).or_default().insert((ticket, id), (title, io.now));
     }
 
     pub(super) fn note_delivery(&mut self, io: &mut Io, Delivery { client, ticket, content }: &Delivery) {
@@ -38,7 +45,7 @@ impl RequestLog {
         if let (Some(code::OVERLOADED | code::TOO_LARGE), Some(answer)) = (code, answer) {
             io.log_refusal("refused a call", &answer.string(&["error", "message"]).unwrap_or_default());
         }
-        let Some(open) = self.0.get_mut(client) else { return };
+        let Some(open) = self.open.get_mut(client) else { return };
         let (id, outcome) = match (content, code) {
             (Content::Cancelled(id), _) => (Some(id.clone()), "cancelled".to_owned()),
             (Content::Message(answer), Some(code)) => (answer.id(), format!("error {code}")),
@@ -50,7 +57,7 @@ impl RequestLog {
     }
 
     pub(super) fn note_departure(&mut self, io: &mut Io, client: ClientId) {
-        for ((_, id), request) in self.0.remove(&client).into_iter().flatten() {
+        for ((_, id), request) in self.open.remove(&client).into_iter().flatten() {
             write(io, client, &id, request, "abandoned");
         }
     }

@@ -1,6 +1,6 @@
 //! HTTP header fields.
 
-use crate::io::Headers;
+use crate::machine::Headers;
 
 pub(crate) fn header<'a>(headers: &'a Headers, name: &str) -> Option<&'a str> {
     headers.iter().find(|(field, _)| field == name).map(|(_, value)| value.as_str())

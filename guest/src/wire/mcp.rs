@@ -55,6 +55,11 @@ pub(crate) fn is_modern(message: &Message) -> bool {
     message.method() == Method::Discover || meta(message, VERSION).is_some()
 }
 
+/// The revision of a request that needs no handshake to have one.
+pub(crate) fn own_revision(request: &Message) -> Option<&'static str> {
+    is_modern(request).then_some(MODERN)
+}
+
 /// The `_meta` fields that every modern request must have.
 pub(crate) fn check_modern(request: &Message) -> Result<(), Fault> {
     let missing = if !meta(request, VERSION).is_some_and(Json::is_string) {
@@ -87,7 +92,7 @@ pub(crate) fn listen_ended(id: &Id) -> Message {
     Message::result(id, &format!(r#"{{"resultType":"complete","_meta":{{"{SUBSCRIPTION_ID}":{}}}}}"#, id.text()))
 }
 
-/// What a client that declared `declared` lacks in order to be asked a question, as a
+/// What a client that declared `declared` lacks in order to be sent a server request, as a
 /// capabilities object.
 pub(crate) fn missing_capability(declared: Json, method: Method, params: Option<Json>) -> Option<&'static str> {
     let has = |path: &[&str]| declared.at(path).is_some_and(Json::is_object);
@@ -113,10 +118,11 @@ pub(crate) fn undeclared(needed: &str) -> String {
     format!("the client did not declare the capability that this needs: {needed}")
 }
 
-pub(crate) const ASKING_CAPABILITIES: [&str; 3] = ["sampling", "elicitation", "roots"];
+/// Those that let a server send requests to the client.
+pub(crate) const INPUT_CAPABILITIES: [&str; 3] = ["sampling", "elicitation", "roots"];
 
-pub(crate) fn can_be_asked(declared: Json) -> bool {
-    declared.members().any(|(name, _)| ASKING_CAPABILITIES.iter().any(|asking| name.is(asking)))
+pub(crate) fn takes_input_requests(declared: Json) -> bool {
+    declared.members().any(|(name, _)| INPUT_CAPABILITIES.iter().any(|capability| name.is(capability)))
 }
 
 /// The severity of a log message.

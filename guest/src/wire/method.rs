@@ -74,6 +74,11 @@ impl Method {
         matches!(self, Self::ToolsChanged | Self::PromptsChanged | Self::ResourcesChanged | Self::ResourceUpdated)
     }
 
+    /// The first request of a conversation, in either era.
+    pub(crate) fn is_opener(self) -> bool {
+        matches!(self, Self::Initialize | Self::Discover)
+    }
+
     pub(crate) fn is_about_task(self) -> bool {
         matches!(self, Self::GetTask | Self::TaskResult | Self::UpdateTask | Self::CancelTask)
     }
@@ -89,7 +94,7 @@ impl Method {
     }
 
     /// Whether it can be one of the `inputRequests` of such an answer.
-    pub(crate) fn is_question(self) -> bool {
+    pub(crate) fn is_input_request(self) -> bool {
         matches!(self, Self::Sample | Self::Elicit | Self::ListRoots)
     }
 

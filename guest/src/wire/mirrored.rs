@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Fault, Id, Message, Method, code, header, mcp};
-use crate::io::Headers;
 use crate::json::{Json, holds_schema_names};
+use crate::machine::Headers;
 
 const MAX_BINDINGS: usize = 100;
 /// Of a header's name and the path of its argument.

@@ -5,6 +5,7 @@ mod collector;
 mod fault;
 mod http;
 mod id;
+mod line;
 mod lines;
 pub(crate) mod mcp;
 mod message;
@@ -15,18 +16,19 @@ mod salvage;
 pub(crate) mod sse;
 #[cfg(test)]
 mod tests;
-mod vetting;
+mod validation;
 
 pub(crate) use collector::{Collected, Collector};
 pub(crate) use fault::Fault;
 pub(crate) use http::{header, headers, media_type};
 pub(crate) use id::{Id, Key};
+pub(crate) use line::{Line, title};
 pub(crate) use lines::Lines;
 pub(crate) use mcp_bridge_common::code;
 pub(crate) use message::{Frame, Kind, MAX_ENTRIES, Malformed, Message};
 pub(crate) use method::Method;
 pub(crate) use repair::repair;
-pub(crate) use vetting::fold;
+pub(crate) use validation::{fold, validate};
 
 /// The start of a peer's text, short enough for an error message or a log line.
 pub(crate) fn excerpt(bytes: &[u8]) -> String {

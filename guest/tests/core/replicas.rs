@@ -12,7 +12,7 @@ fn replica() -> Host {
     let variables =
         [("TARGET_URL", "http://server/mcp"), ("MCP_BRIDGE_SECRET", &secret), ("MCP_BRIDGE_SERVER_ERA", "legacy")];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    Host::around(Bridge::for_request(&variables, &[0; 32]).unwrap())
+    Host::around(mcp_bridge_guest::for_request(&variables, &[0; 32]).unwrap())
 }
 
 fn sealed_session() -> String {

@@ -70,3 +70,17 @@ fn a_crashed_childs_last_line_starts_no_child_without_a_handshake() {
     let child = host.next_opened();
     assert_eq!(host.only(child)["method"], "initialize");
 }
+
+#[test]
+fn a_crashed_childs_last_line_starts_no_child_behind_an_interceptor_either() {
+    let (mut host, child) = Host::serve(json!({"denyTools": ["other"]}));
+    let session = host.open_session();
+    host.post(Some(&session), &request(1, "logging/setLevel", json!({"level": "info"})));
+    let setting = host.only(child);
+    let post = host.post(Some(&session), &call(2, "echo"));
+    host.feed(child, result(&setting["id"], json!({})).to_string());
+    host.crash(child);
+    assert_eq!(host.only(post)["error"]["code"], -31001);
+    let child = host.next_opened();
+    assert_eq!(host.only(child)["method"], "initialize");
+}

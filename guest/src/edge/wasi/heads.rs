@@ -1,5 +1,6 @@
 //! The heads of requests and replies, between WASI's form and the core's.
 
+use mcp_bridge_common::url::split_origin;
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
     ErrorCode, Fields, FutureIncomingResponse, IncomingRequest, Method, OutgoingRequest, OutgoingResponse,
@@ -8,7 +9,7 @@ use wasip2::http::types::{
 
 use super::bodies::Sink;
 use crate::edge::CLIENT;
-use crate::edge::target::split_origin;
+
 use crate::io::Headers;
 use crate::machine::{FailureKind, Fetch, Reply, Request};
 

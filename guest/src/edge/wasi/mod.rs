@@ -13,8 +13,8 @@ use wasip2::clocks::{monotonic_clock, wall_clock};
 use wasip2::http::types::{FutureIncomingResponse, IncomingRequest, ResponseOutparam};
 use wasip2::io::poll::{Pollable, poll};
 
-use super::{CLIENT, STALL};
-use crate::Bridge;
+use super::{CLIENT, STALL, for_request};
+use crate::bridge::Bridge;
 use crate::io::Channel;
 use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Level, LogLine, Response};
 
@@ -28,7 +28,7 @@ wasip2::http::proxy::export!(Handler);
 impl wasip2::exports::http::incoming_handler::Guest for Handler {
     fn handle(request: IncomingRequest, outlet: ResponseOutparam) {
         let seed = wasip2::random::random::get_random_bytes(32);
-        let bridge = Bridge::for_request(&wasip2::cli::environment::get_environment(), &seed);
+        let bridge = for_request(&wasip2::cli::environment::get_environment(), &seed);
         let client = Port { source: request.consume().ok().and_then(Source::new), ..Port::default() };
         let events = vec![Event::Request(heads::request(&request))];
         let driver = Driver { ports: BTreeMap::from([(CLIENT, client)]), outlet: Some(outlet), events, unread: None };

@@ -4,10 +4,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::stream::StreamId;
-use crate::front::gathered::{SMALL_ANSWER, in_place_of};
-use crate::io::{Channel, Charge, Instant, Io};
+use crate::front::answers::{SMALL_ANSWER, in_place_of};
+use crate::io::{Channel, Charge, Instant, Io, Meter};
 use crate::wire::{Fault, Kind, Message, code};
+
+/// The ticket of its requests. That of a POST has the number of its channel.
+pub(super) type StreamId = u64;
 
 /// How long what was sent can be asked for again.
 pub(super) const RETENTION: Duration = Duration::from_secs(300);
@@ -22,6 +24,7 @@ pub(super) struct Backlog {
     unsent_bytes: usize,
     sent: VecDeque<Sent>,
     sent_bytes: usize,
+    max_sent_bytes: usize,
     count: u64,
     charge: Charge,
 }
@@ -33,9 +36,9 @@ struct Sent {
 }
 
 impl Backlog {
-    pub(super) fn new(io: &Io) -> Self {
+    pub(super) fn new(undelivered: &Meter, max_sent_bytes: usize) -> Self {
         let (unsent, unsent_bytes, sent, sent_bytes, count) = Default::default();
-        Self { unsent, unsent_bytes, sent, sent_bytes, count, charge: io.undelivered.open() }
+        Self { unsent, unsent_bytes, sent, sent_bytes, max_sent_bytes, count, charge: undelivered.open() }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -58,7 +61,7 @@ impl Backlog {
         self.count > 0
     }
 
-    /// Past `limit`, the oldest notifications make way. Answers and questions never do: their
+    /// Past `limit`, the oldest notifications make way. Answers and server requests never do: their
     /// number is limited elsewhere.
     pub(super) fn push(&mut self, io: &mut Io, message: Message, limit: usize) {
         let is_queued = || self.unsent.iter().rev().take(LOOK_BACK).any(|queued| queued.text() == message.text());
@@ -104,7 +107,7 @@ impl Backlog {
                 if message.method().is_change() {
                     self.forget_equal(&message);
                 }
-                self.keep(io, to_keep(io, &message));
+                self.keep(io, to_keep(&message, self.max_sent_bytes));
             }
             write_event(io, channel, resumable.map(|stream| (stream, self.count)), message.into_bytes());
         }
@@ -128,7 +131,7 @@ impl Backlog {
 
     pub(super) fn forget_old(&mut self, io: &Io) {
         while let Some(old) =
-            self.sent.pop_front_if(|old| self.sent_bytes > io.config.resume_buffer || old.at + RETENTION < io.now)
+            self.sent.pop_front_if(|old| self.sent_bytes > self.max_sent_bytes || old.at + RETENTION < io.now)
         {
             self.sent_bytes -= old.bytes.len();
         }
@@ -156,8 +159,8 @@ impl Backlog {
 }
 
 /// An answer that is too large leaves an error in its place, and anything else an empty one.
-fn to_keep(io: &Io, message: &Message) -> Vec<u8> {
-    if message.len() <= io.config.resume_buffer {
+fn to_keep(message: &Message, limit: usize) -> Vec<u8> {
+    if message.len() <= limit {
         return message.text().into();
     }
     let fault =

@@ -1,63 +1,63 @@
-//! Where sessions are isolated, requests that have no session get a connection to the server for each credential.
+//! Where sessions are isolated, requests that have no session get a connection to the server for each caller.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::HttpFront;
-use super::refusal::Refusal;
-use crate::io::{Alarm, Instant, Io, log};
-use crate::upstream::{Client, Owner, Upstreams};
+use crate::ids::{CallerId, FrontTimer, TimerId, UpstreamId};
+use crate::io::{Instant, Io, Timer, log};
+use crate::upstream::Upstreams;
 
-pub(super) struct Callers {
-    /// With the time of each one's last request.
-    connections: BTreeMap<u64, (Owner, Instant)>,
-    alarm: Alarm,
+pub(super) struct CallerUpstreams {
+    idle_timeout: Duration,
+    open: BTreeMap<CallerId, CallerUpstream>,
 }
 
-impl Callers {
-    pub(super) fn new() -> Self {
-        Self { connections: BTreeMap::new(), alarm: Alarm::coarse(Duration::from_millis(200)) }
+struct CallerUpstream {
+    id: UpstreamId,
+    idle_at: Instant,
+    timer: Timer,
+}
+
+impl CallerUpstreams {
+    pub(super) fn new(idle_timeout: Duration) -> Self {
+        Self { idle_timeout, open: BTreeMap::new() }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.connections.len()
+        self.open.len()
     }
-}
 
-impl HttpFront {
-    pub(super) fn sessionless_client(&mut self, io: &mut Io, caller: u64) -> Result<Client, Refusal> {
-        // A replica serves one request, so it shares nothing.
-        if !io.config.isolate || caller == 0 || self.replica.is_some() {
-            return Ok(Client { id: io.serial(), caller, upstream: Owner::Shared });
-        }
-        if !self.callers.connections.contains_key(&caller) {
-            self.check_room_for_session(io)?;
+    pub(super) fn contains(&self, caller: CallerId) -> bool {
+        self.open.contains_key(&caller)
+    }
+
+    /// The caller's connection, with its idle time started again.
+    pub(super) fn touch(&mut self, io: &mut Io, caller: CallerId) -> UpstreamId {
+        let upstream = self.open.entry(caller).or_insert_with(|| {
             log!(io, Debug, "caller {caller} gets a connection to the server of its own");
-        }
-        let (upstream, last_request) =
-            self.callers.connections.entry(caller).or_insert_with(|| (Owner::Caller(io.serial()), io.now));
-        *last_request = io.now;
-        self.callers.alarm.after(io, io.config.session_timeout);
-        Ok(Client { id: io.serial(), caller, upstream: *upstream })
+            let timer = io.timer(TimerId::Front(FrontTimer::Caller(caller)));
+            CallerUpstream { id: UpstreamId::Caller(io.serial()), idle_at: io.now, timer }
+        });
+        upstream.idle_at = upstream.timer.after(self.idle_timeout);
+        upstream.id
     }
 
-    pub(super) fn expire_callers(&mut self, io: &mut Io, upstreams: &mut Upstreams) {
-        let Callers { connections, alarm } = &mut self.callers;
-        if !alarm.rings(io) {
-            return;
+    /// Returns the connection if it has closed it.
+    pub(super) fn close_if_idle(
+        &mut self,
+        io: &mut Io,
+        upstreams: &mut Upstreams,
+        caller: CallerId,
+    ) -> Option<UpstreamId> {
+        let upstream = self.open.get_mut(&caller)?;
+        if !upstream.timer.is_due(upstream.idle_at) {
+            return None;
         }
-        connections.retain(|caller, (owner, last_request)| {
-            if !alarm.is_due(io, *last_request + io.config.session_timeout) {
-                return true;
-            }
-            if !upstreams.close_if_unused(io, *owner) {
-                *last_request = io.now;
-                alarm.after(io, io.config.session_timeout);
-                return true;
-            }
-            log!(io, Debug, "the connection of caller {caller} has ended: it was idle (--session-timeout)");
-            self.params.forget(*owner);
-            false
-        });
+        if !upstreams.close_if_unused(io, upstream.id) {
+            self.touch(io, caller);
+            return None;
+        }
+        log!(io, Debug, "the connection of caller {caller} has ended: it was idle (--session-timeout)");
+        self.open.remove(&caller).map(|upstream| upstream.id)
     }
 }

@@ -60,7 +60,7 @@ impl Metrics {
                 "restarts_total",
                 "counter",
                 "Times that a server was started or initialized again.",
-                vec![format!(" {}", io.restarts)],
+                vec![format!(" {}", io.status.restarts)],
             ),
         ];
         let mut text = String::new();

@@ -1,181 +1,319 @@
 //! Many clients on HTTP: Streamable HTTP of both eras on one path, and the HTTP+SSE transport.
 //!
-//! Every request is tied to a `Stream` until it is answered. The stream's id is the ticket that the
-//! upstream knows it by. A legacy stream outlives its connection; a modern one is its connection.
+//! A request is routed, its body is gathered, and what it holds is checked, admitted and submitted. It is
+//! then tied to a `Stream` until it is answered. The stream's id is the ticket that the upstream knows it by.
 
-mod answers;
+mod admission;
 mod backlog;
 mod callers;
+mod clients;
 mod metrics;
 mod param_check;
 mod post;
-mod readers;
 mod refusal;
-mod replica;
-mod seal;
+mod routes;
 mod sessions;
-mod shedding;
+mod settings;
 mod stream;
+mod streams;
 mod uploads;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::rc::Rc;
 
-use answers::OpenRequests;
-use callers::Callers;
-use metrics::Metrics;
-use param_check::ParamCheck;
-use refusal::Refusal;
-use replica::Replica;
-pub(crate) use seal::Sealer;
-use sessions::Sessions;
-use shedding::Shedding;
-use stream::{Stream, StreamId};
-use uploads::{Endpoint, Uploads};
+use admission::Admission;
+use callers::CallerUpstreams;
+use clients::Clients;
+use param_check::{ParamCheck, ToolCall};
+use post::{Post, Scope};
+pub(crate) use refusal::Refusal;
+use refusal::reply_empty;
+use routes::{Endpoint, Route};
+pub(crate) use sessions::session_not_found;
+pub(crate) use settings::{Isolation, ParamPolicy, SessionIds, Settings};
+use stream::{Purpose, Stream};
+use uploads::{Upload, Uploads};
 
-use super::{Front, shutting_down};
-use crate::io::{Alarm, Channel, Io};
+use super::{Front, cut_short, shutting_down};
+use crate::ids::{CallerId, Client, FrontTimer, UpstreamId};
+use crate::io::{Channel, Io};
 use crate::machine::{Event, Request};
 use crate::upstream::{Delivery, Upstreams};
-use crate::wire::{Fault, code};
+use crate::wire::{Kind, Message, Method, header, mcp};
 
 pub(crate) struct HttpFront {
+    settings: Rc<Settings>,
     uploads: Uploads,
-    sessions: Sessions,
-    callers: Callers,
-    shedding: Shedding,
-    streams: BTreeMap<StreamId, Stream>,
-    /// The stream that each GET is reading. A POST's stream has the number of its channel.
-    readers: BTreeMap<Channel, StreamId>,
-    open_requests: OpenRequests,
-    is_draining: bool,
+    admission: Admission,
+    callers: CallerUpstreams,
     params: ParamCheck,
-    metrics: Metrics,
-    replica: Option<Replica>,
-    alarm: Alarm,
+    clients: Clients,
+}
+
+/// A request that is in order and has no JSON-RPC answer, so that only its reply is left to give.
+pub(crate) enum Accepted {
+    /// Notifications and answers, which have been submitted.
+    Messages(Client),
+    Delete(Client),
+    Get {
+        client: Client,
+        last_event_id: Option<String>,
+    },
 }
 
 impl HttpFront {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let settings = Rc::new(settings);
         Self {
-            uploads: Uploads::default(),
-            sessions: Sessions::new(),
-            callers: Callers::new(),
-            shedding: Shedding::default(),
-            streams: BTreeMap::new(),
-            readers: BTreeMap::new(),
-            open_requests: OpenRequests::default(),
-            is_draining: false,
-            params: ParamCheck::default(),
-            metrics: Metrics::default(),
-            replica: None,
-            alarm: Alarm::coarse(Duration::from_millis(25)),
+            uploads: Uploads::new(settings.limits),
+            admission: Admission::new(settings.clone()),
+            callers: CallerUpstreams::new(settings.http.session_timeout),
+            params: ParamCheck::new(settings.param_policy),
+            clients: Clients::new(settings.clone()),
+            settings,
         }
     }
 
-    pub(crate) fn for_replica(sealer: Sealer) -> Self {
-        Self { replica: Some(Replica::new(sealer)), ..Self::new() }
+    /// Handles an event, all but the reply to a request that it accepts. That is left to `confirm`.
+    pub(crate) fn accept(
+        &mut self,
+        io: &mut Io,
+        upstreams: &mut Upstreams,
+        event: Event,
+    ) -> Option<(Channel, Accepted)> {
+        let channel = event.channel()?;
+        let outcome = match event {
+            Event::Request(request) => self.route(io, request),
+            Event::Data(chunk) => self.uploads.push(io, channel, chunk.bytes).map(|()| None),
+            Event::End(_) => {
+                self.uploads.remove(channel).map_or(Ok(None), |upload| self.handle_post(io, upstreams, upload))
+            }
+            Event::Failed(_) => {
+                self.uploads.remove(channel);
+                self.params.withdraw(channel);
+                self.clients.handle_disconnect(io, upstreams, channel);
+                Ok(None)
+            }
+            Event::Congested(_) | Event::Drained(_) => {
+                self.clients.streams.set_congested(io, channel, matches!(event, Event::Congested(_)));
+                Ok(None)
+            }
+            _ => Ok(None),
+        };
+        Some((channel, outcome.map_err(|refusal| refusal.send(io, channel)).ok()??))
     }
 
-    fn route(&mut self, io: &mut Io, upstreams: &mut Upstreams, request: Request) -> Result<(), Refusal> {
-        self.take_over(io, upstreams, &request);
-        let config = io.config.clone();
-        let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
-        let is = |route: &str| path == route || path.strip_suffix('/') == Some(route);
-        let has_sessions = !config.stateless;
-        let has_old_sse = has_sessions && !config.is_replica;
-        let endpoint = match request.method.as_str() {
-            "POST" if is(&config.path) => Endpoint::Streamable,
-            "POST" if has_old_sse && is(&config.message_path) => {
-                let token = query
-                    .split('&')
-                    .find_map(|pair| pair.strip_prefix("sessionId=").or(pair.strip_prefix("session_id=")));
-                Endpoint::OldSse(token.map(Into::into))
+    pub(crate) fn confirm(&mut self, io: &mut Io, upstreams: &mut Upstreams, channel: Channel, accepted: Accepted) {
+        match accepted {
+            Accepted::Messages(_) => reply_empty(io, channel, 202),
+            Accepted::Delete(client) => {
+                self.end_session(io, upstreams, client, "its client deleted it");
+                reply_empty(io, channel, 200);
             }
-            "GET" | "HEAD" if config.metrics && is("/metrics") => {
-                self.metrics.reply(io, request.channel, self.sessions.len(), self.open_requests.calls);
-                return Ok(());
+            Accepted::Get { client, last_event_id } => {
+                let attached = self.clients.attach_get(io, client.id, channel, last_event_id.as_deref());
+                attached.unwrap_or_else(|refusal| refusal.send(io, channel));
             }
-            "GET" if self.is_draining => return Err(Refusal::new(503, shutting_down())),
-            "GET" if has_sessions && is(&config.path) => return self.handle_get(io, upstreams, &request),
-            "GET" if has_old_sse && is(&config.sse_path) => return self.open_old_session(io, &request),
-            "DELETE" if has_sessions && is(&config.path) => return self.handle_delete(io, upstreams, &request),
-            _ if is(&config.path) => {
-                return Err(Refusal::method(if has_sessions { "GET, POST, DELETE" } else { "POST" }));
+        }
+    }
+
+    /// Takes up a session that began elsewhere.
+    pub(crate) fn restore_session(
+        &mut self,
+        io: &mut Io,
+        caller: CallerId,
+        id: &str,
+        revision: Option<&'static str>,
+    ) -> Client {
+        self.clients.sessions.insert(io, caller, id.into(), revision)
+    }
+
+    pub(crate) fn end_session(&mut self, io: &mut Io, upstreams: &mut Upstreams, client: Client, reason: &str) {
+        self.clients.end_session(io, upstreams, client.id, reason);
+    }
+
+    /// The requests whose replies have not begun. Replying to them is up to whoever asks.
+    pub(crate) fn take_unbegun(&mut self) -> Vec<Channel> {
+        self.clients.streams.take_unbegun()
+    }
+
+    pub(crate) fn has_connections(&self) -> bool {
+        !self.uploads.is_empty() || self.clients.streams.iter().any(Stream::is_attached)
+    }
+
+    fn route(&mut self, io: &mut Io, request: Request) -> Result<Option<Accepted>, Refusal> {
+        match routes::find(&self.settings, &request, self.admission.is_draining)? {
+            Route::Post(endpoint) => self.uploads.begin(io, request, endpoint)?,
+            Route::Metrics => self.clients.streams.reply_with_metrics(io, request.channel, self.clients.sessions.len()),
+            Route::OpenSse => {
+                let client = self.open_session(io, request.caller)?;
+                self.clients.attach_sse(io, client, request.channel, &routes::sse_endpoint(&self.settings, &request));
             }
-            _ if has_old_sse && is(&config.sse_path) => return Err(Refusal::method("GET")),
-            _ if has_old_sse && is(&config.message_path) => return Err(Refusal::method("POST")),
-            _ if config.stateless && is(&config.sse_path) => {
-                return Err(Refusal::invalid(404, "the HTTP+SSE transport needs sessions, and --stateless has none"));
+            Route::Get => {
+                let client = self.session_of_bodiless(io, &request)?;
+                if !post::Accepts::of(&request.headers).sse {
+                    return Err(Refusal::invalid(406, "the Accept header must allow text/event-stream"));
+                }
+                let last_event_id = header(&request.headers, "last-event-id").map(Into::into);
+                return Ok(Some(Accepted::Get { client, last_event_id }));
             }
-            _ => {
-                let reason = format!("not found: the MCP endpoint is {}", config.path);
-                return Err(Refusal::new(404, Fault::new(code::INVALID_REQUEST, reason)));
+            Route::Delete => return Ok(Some(Accepted::Delete(self.session_of_bodiless(io, &request)?))),
+        }
+        Ok(None)
+    }
+
+    fn handle_post(
+        &mut self,
+        io: &mut Io,
+        upstreams: &mut Upstreams,
+        upload: Upload,
+    ) -> Result<Option<Accepted>, Refusal> {
+        let mut post = Post::parse(upload, self.settings.limits.max_depth);
+        self.submit(io, upstreams, &mut post).map_err(|refusal| post.explain(refusal))
+    }
+
+    fn submit(&mut self, io: &mut Io, upstreams: &mut Upstreams, post: &mut Post) -> Result<Option<Accepted>, Refusal> {
+        if let Some(malformed) = post.take_malformed() {
+            // If it was meant as an answer, the server is waiting too.
+            let answered = malformed.id.as_ref().filter(|_| malformed.is_answer);
+            if let Some((id, client)) = answered.zip(self.clients.sessions.of_request(io, &post.request).ok()) {
+                upstreams.submit(io, client, 0, Message::error(id, &malformed.fault));
             }
+            return Err(Refusal::malformed(malformed));
+        }
+        let load = post.load();
+        self.admission.admit_requests(io, upstreams, &mut self.clients, load)?;
+        let channel = post.request.channel;
+        if let Endpoint::Sse(session_id) = &post.endpoint {
+            let (client, stream) = self.clients.sse_stream(io, session_id.as_deref(), post.request.caller)?;
+            self.clients.expect_answers(io, client.id, stream, post);
+            post.take_messages().for_each(|message| upstreams.submit(io, client, stream, message));
+            reply_empty(io, channel, 202);
+            return Ok(None);
+        }
+
+        let (scope, accepts) = post.check(load)?;
+        let in_session = scope != Scope::Request && !self.settings.http.stateless;
+        let client = match scope {
+            Scope::NewSession if in_session => self.open_session(io, post.request.caller)?,
+            Scope::Session if in_session => self.clients.sessions.of_request(io, &post.request)?,
+            _ => self.sessionless_client(io, post.request.caller)?,
         };
-        self.uploads.begin(io, request, endpoint)
+        if load.requests == 0 && post.entries.iter().all(Result::is_ok) {
+            return self.submit_one_way(io, upstreams, client, in_session, post);
+        }
+        let purpose = Purpose::Reply { accepts, is_batch: post.is_batch, is_modern: scope == Scope::Request };
+        self.clients.open_reply(io, client, channel, purpose, post);
+        for message in post.take_messages() {
+            if scope == Scope::Request && message.method() == Method::CallTool {
+                let headers = std::mem::take(&mut post.request.headers);
+                self.params.submit(io, upstreams, ToolCall { client, stream: channel, message, headers });
+            } else {
+                upstreams.submit(io, client, channel, message);
+            }
+        }
+        if load.requests == 0 {
+            self.clients.finish_if_answered(io, upstreams, channel);
+        }
+        Ok(None)
+    }
+
+    /// A POST of nothing but notifications and answers.
+    fn submit_one_way(
+        &mut self,
+        io: &mut Io,
+        upstreams: &mut Upstreams,
+        client: Client,
+        in_session: bool,
+        post: &mut Post,
+    ) -> Result<Option<Accepted>, Refusal> {
+        post.messages().for_each(|message| self.clients.sessions.note_from_client(client.id, message));
+        let is_unknown = |message: &Message| message.method() == Method::Other && message.kind() == Kind::Notification;
+        if post.messages().any(is_unknown) && upstreams.is_congested(client.upstream) {
+            return Err(Refusal::overloaded("the server is not keeping up"));
+        }
+        // With no session, nothing says whose call a cancellation or an answer is about.
+        let is_for_server = |message: &Message| {
+            in_session || (message.kind() == Kind::Notification && message.method() != Method::Cancelled)
+        };
+        post.take_messages().filter(is_for_server).for_each(|message| upstreams.submit(io, client, 0, message));
+        Ok(Some(Accepted::Messages(client)))
+    }
+
+    fn open_session(&mut self, io: &mut Io, caller: CallerId) -> Result<Client, Refusal> {
+        self.admission.admit_session(self.clients.sessions.len() + self.callers.len())?;
+        self.settings.session_ids.as_ref().map_or(Ok(()), |ids| ids.check())?;
+        let id = io.secret().into();
+        Ok(self.clients.sessions.insert(io, caller, id, None))
+    }
+
+    fn sessionless_client(&mut self, io: &mut Io, caller: CallerId) -> Result<Client, Refusal> {
+        if self.settings.isolation != Isolation::SessionsAndCallers || caller == 0 {
+            return Ok(Client { id: io.serial(), caller, upstream: UpstreamId::Shared });
+        }
+        if !self.callers.contains(caller) {
+            self.admission.admit_session(self.clients.sessions.len() + self.callers.len())?;
+        }
+        Ok(Client { upstream: self.callers.touch(io, caller), id: io.serial(), caller })
+    }
+
+    fn session_of_bodiless(&mut self, io: &Io, request: &Request) -> Result<Client, Refusal> {
+        let revision = header(&request.headers, mcp::VERSION_HEADER);
+        let client = post::check_bodiless(revision).and_then(|()| self.clients.sessions.of_request(io, request));
+        client.map_err(|refusal| refusal.in_revision(revision))
     }
 }
 
 impl Front for HttpFront {
     fn handle_event(&mut self, io: &mut Io, upstreams: &mut Upstreams, event: Event) {
-        let Some(channel) = event.channel() else { return };
-        let outcome = match event {
-            Event::Request(request) => self.route(io, upstreams, request),
-            Event::Data(chunk) => self.uploads.push(io, channel, &chunk.bytes),
-            Event::End(_) => self.uploads.finish(channel).map_or(Ok(()), |post| self.handle_post(io, upstreams, post)),
-            Event::Failed(_) => {
-                self.uploads.remove(channel);
-                self.replica.iter_mut().for_each(Replica::lose_client);
-                return self.handle_disconnect(io, upstreams, channel);
-            }
-            Event::Congested(_) => return self.set_congested(io, channel, true),
-            Event::Drained(_) => return self.set_congested(io, channel, false),
-            _ => Ok(()),
-        };
-        if let Err(refusal) = outcome {
-            refusal.send(io, channel);
+        if let Some((channel, accepted)) = self.accept(io, upstreams, event) {
+            self.confirm(io, upstreams, channel, accepted);
         }
     }
 
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery) {
-        if let Some(delivery) = self.continue_listing(io, upstreams, delivery) {
-            self.deliver(io, upstreams, delivery);
-            self.shed_bytes(io);
+        let Some(delivery) = self.params.continue_listing(io, upstreams, delivery) else { return };
+        if let Some((upstream, list)) = self.clients.streams.tool_list(&delivery) {
+            self.params.learn(upstream, list);
         }
+        self.clients.deliver(io, upstreams, delivery);
+        self.admission.shed_bytes(io, &mut self.clients.streams);
     }
 
-    fn handle_timeout(&mut self, io: &mut Io, upstreams: &mut Upstreams) {
-        self.uploads.handle_timeout(io);
-        self.expire_listing(io, upstreams);
-        self.expire_sessions(io, upstreams);
-        self.expire_callers(io, upstreams);
-        if self.alarm.rings(io) {
-            self.tend_streams(io);
+    fn handle_timer(&mut self, io: &mut Io, upstreams: &mut Upstreams, timer: FrontTimer) {
+        match timer {
+            FrontTimer::Upload(channel) => {
+                self.uploads.refuse(channel).unwrap_or_else(|refusal| refusal.send(io, channel))
+            }
+            FrontTimer::Stream(stream) => self.clients.keep_alive(io, stream),
+            FrontTimer::Session(client) => self.clients.check_session(io, upstreams, client),
+            FrontTimer::Caller(caller) => {
+                self.callers.close_if_idle(io, upstreams, caller).into_iter().for_each(|it| self.params.forget(it))
+            }
+            FrontTimer::ToolList(reader) => self.params.end_listing(io, upstreams, reader, None),
+            FrontTimer::Confirmation => {}
         }
     }
 
     fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
-        self.follow_server(io, upstreams);
-        false
+        self.params.poll_refusal().map(|refusal| self.clients.deliver(io, upstreams, refusal)).is_some()
     }
 
     fn begin_draining(&mut self) {
-        self.is_draining = true;
+        self.admission.is_draining = true;
     }
 
     fn is_idle(&self) -> bool {
-        self.open_requests.calls == 0
+        self.clients.streams.open_requests().calls == 0
     }
 
     fn is_finished(&self, _: &Io) -> bool {
-        self.has_served_its_request()
+        false
     }
 
     fn close(&mut self, io: &mut Io) {
         self.uploads.take_all().for_each(|channel| refuse_late(io, channel));
-        for id in self.streams.keys().copied().collect::<Vec<_>>() {
-            self.abort_stream(io, id, super::farewell);
+        for id in Vec::from_iter(self.clients.streams.iter().map(|stream| stream.id)) {
+            self.clients.streams.abort(io, id, cut_short);
         }
     }
 }

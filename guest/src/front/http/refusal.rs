@@ -7,7 +7,7 @@ use crate::wire::{Fault, Id, Malformed, Message, code, headers};
 pub(super) const JSON: &str = "application/json";
 
 /// An HTTP error whose body is a JSON-RPC error.
-pub(super) struct Refusal(Box<Details>);
+pub(crate) struct Refusal(Box<Details>);
 
 struct Details {
     status: u16,
@@ -18,7 +18,7 @@ struct Details {
 }
 
 impl Refusal {
-    pub(super) fn new(status: u16, fault: Fault) -> Self {
+    pub(crate) fn new(status: u16, fault: Fault) -> Self {
         Self(Box::new(Details { status, fault, id: None, revision: None, allowed_methods: None }))
     }
 
@@ -30,7 +30,7 @@ impl Refusal {
         Self::new(503, Fault::new(code::OVERLOADED, reason))
     }
 
-    pub(super) fn method(allowed: &'static str) -> Self {
+    pub(crate) fn method(allowed: &'static str) -> Self {
         let mut refusal = Self::invalid(405, &format!("method not allowed: use {allowed}"));
         refusal.0.allowed_methods = Some(allowed);
         refusal
@@ -52,7 +52,7 @@ impl Refusal {
         self
     }
 
-    pub(super) fn send(self, io: &mut Io, channel: Channel) {
+    pub(crate) fn send(self, io: &mut Io, channel: Channel) {
         let Details { status, fault, id, revision, allowed_methods } = *self.0;
         if fault.is_ours() || fault.message.ends_with("(--max-depth)") {
             io.log_refusal(&format!("refused a request with {status}"), &fault.message);

@@ -5,18 +5,20 @@ mod verdict;
 
 use std::collections::VecDeque;
 
+use mcp_bridge_common::config::Limits;
 use verdict::Verdict;
 
-use super::{Emitted, Held, Interceptor, Line};
+use super::interceptor::{Emitted, Held, Interceptor};
+use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::machine::{Direction, Event};
-use crate::upstream::Owner;
-use crate::wire::{Collector, Fault, Frame, code};
+use crate::wire::{Collector, Fault, Frame, Line, code};
 
 pub(super) struct Plugin {
-    owner: Owner,
+    upstream: UpstreamId,
     grant: u32,
     name: String,
+    limits: Limits,
     /// Opened for the first line, so that an idle connection has no instance.
     channel: Option<Channel>,
     to_server: Held,
@@ -30,24 +32,24 @@ pub(super) struct Plugin {
 }
 
 impl Plugin {
-    pub(super) fn new(owner: Owner, grant: u32, name: &str) -> Self {
+    pub(super) fn new(upstream: UpstreamId, grant: u32, name: &str, limits: Limits) -> Self {
         let (channel, to_server, from_server, order, unread, oversized) = Default::default();
-        Self { owner, grant, name: name.into(), channel, to_server, from_server, order, unread, oversized }
+        Self { upstream, grant, name: name.into(), limits, channel, to_server, from_server, order, unread, oversized }
     }
 
     fn take(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
         let oversized = &mut self.oversized[line.direction as usize];
-        if oversized.is_some() || line.is_raw() && line.text().len() > io.config.max_message {
+        if oversized.is_some() || line.is_raw() && line.text().len() > self.limits.max_message {
             return self.skip(io, line, out);
         }
-        match line.message.is_none().then(|| line.batch(io.config.max_depth)).flatten() {
+        match line.message.is_none().then(|| line.batch(self.limits.max_depth)).flatten() {
             Some(batch) => batch.into_iter().for_each(|message| self.submit(io, line.with_message(message))),
             None => self.submit(io, line),
         }
     }
 
     fn submit(&mut self, io: &mut Io, line: Line) {
-        let channel = *self.channel.get_or_insert_with(|| io.open(self.owner, self.grant));
+        let channel = *self.channel.get_or_insert_with(|| io.open(self.upstream, self.grant));
         let [a, b, c, d] = (line.text().len() as u32).to_le_bytes();
         io.write(channel, &[line.direction as u8, a, b, c, d]);
         io.write(channel, line.text());
@@ -58,10 +60,10 @@ impl Plugin {
     /// A plugin could be fooled by a piece of a line, so it is shown none.
     fn skip(&mut self, io: &mut Io, piece: Line, out: &mut Emitted) {
         let place = &mut self.oversized[piece.direction as usize];
-        let collector = place.get_or_insert_with(|| Collector::new(io.config.max_message));
+        let collector = place.get_or_insert_with(|| Collector::new(self.limits.max_message));
         collector.push(piece.text());
         if !piece.is_unfinished() {
-            let frame = Frame::parse(collector.take(), io.config.max_depth);
+            let frame = Frame::parse(collector.take(), self.limits.max_depth);
             *place = None;
             let fault = self.fault(code::TOO_LARGE, "cannot judge a line that is too large (--max-message)");
             log!(io, Warn, "{}", fault.message);
@@ -87,12 +89,12 @@ impl Plugin {
         let Some(line) = self.order.pop_front().and_then(|direction| self.queue(direction).pop()) else { return };
         let outcome = match verdict {
             Verdict::Pass => return out.push(line),
-            Verdict::Replace(text) => verdict::replacement(&line, text, &io.config),
-            Verdict::Answer(result) => verdict::answer(&line, result, &io.config),
+            Verdict::Replace(text) => verdict::replacement(&line, text, &self.limits),
+            Verdict::Answer(result) => verdict::answer(&line, result, &self.limits),
             Verdict::Refuse(reason) => {
                 let fault = self.fault(code::PLUGIN, &format!("refused the message: {}", verdict::brief(reason)));
                 log!(io, Debug, "{}", fault.message);
-                return verdict::fail(&line, &fault, &io.config, out);
+                return verdict::fail(&line, &fault, &self.limits, out);
             }
             Verdict::Failed(reason) => Err(verdict::brief(reason)),
         };
@@ -101,7 +103,7 @@ impl Plugin {
             Err(reason) => {
                 let fault = self.fault(code::PLUGIN, &reason);
                 log!(io, Warn, "{}", fault.message);
-                verdict::fail(&line, &fault, &io.config, out);
+                verdict::fail(&line, &fault, &self.limits, out);
             }
         }
     }
@@ -158,7 +160,9 @@ impl Interceptor for Plugin {
         if let Some(channel) = self.channel {
             io.close(channel);
         }
-        *self =
-            Self { oversized: std::mem::take(&mut self.oversized), ..Self::new(self.owner, self.grant, &self.name) };
+        *self = Self {
+            oversized: std::mem::take(&mut self.oversized),
+            ..Self::new(self.upstream, self.grant, &self.name, self.limits)
+        };
     }
 }

@@ -1,10 +1,11 @@
 //! What a verdict makes of a line. Whatever a plugin says, a request still gets exactly one answer.
 
-use crate::config::Config;
-use crate::intercept::{Emitted, Line};
+use mcp_bridge_common::config::Limits;
+
+use crate::intercept::interceptor::Emitted;
 use crate::json::Document;
 use crate::machine::Direction;
-use crate::wire::{Fault, Frame, Kind, Message};
+use crate::wire::{Fault, Frame, Kind, Line, Message};
 
 /// Of a reason that a plugin gives.
 const MAX_REASON: usize = 4096;
@@ -34,13 +35,13 @@ impl<'a> Verdict<'a> {
 }
 
 /// An error is worded to follow the plugin's name. It quotes nothing, since that went unchecked.
-pub(super) fn replacement(line: &Line, text: &[u8], config: &Config) -> Result<Line, String> {
-    check_size(text, config)?;
+pub(super) fn replacement(line: &Line, text: &[u8], limits: &Limits) -> Result<Line, String> {
+    check_size(text, limits)?;
     let Some(old) = &line.message else {
         let is_one_line = !text.contains(&b'\n');
-        return is_one_line.then(|| line.with_text(text, config.max_depth)).ok_or("made several lines of one".into());
+        return is_one_line.then(|| line.with_text(text, limits.max_depth)).ok_or("made several lines of one".into());
     };
-    let new = Document::parse(text.to_vec(), config.max_depth).ok().and_then(|json| Message::classify(json).ok());
+    let new = Document::parse(text.to_vec(), limits.max_depth).ok().and_then(|json| Message::classify(json).ok());
     let new = new.ok_or("replaced a message with something that is none")?;
     if (new.kind(), new.method_name(), new.key(&["id"])) != (old.kind(), old.method_name(), old.key(&["id"])) {
         return Err("changed a message's kind, method or id".into());
@@ -49,16 +50,16 @@ pub(super) fn replacement(line: &Line, text: &[u8], config: &Config) -> Result<L
     Ok(line.with_message(if let Some(id) = old.id() { new.with_id(&id) } else { new }))
 }
 
-pub(super) fn answer(line: &Line, result: &[u8], config: &Config) -> Result<Line, String> {
-    check_size(result, config)?;
+pub(super) fn answer(line: &Line, result: &[u8], limits: &Limits) -> Result<Line, String> {
+    check_size(result, limits)?;
     let id = line.request_id().ok_or("answered something that is no request")?;
-    let result = Document::parse(result.to_vec(), config.max_depth).ok().filter(|json| json.root().is_object());
+    let result = Document::parse(result.to_vec(), limits.max_depth).ok().filter(|json| json.root().is_object());
     Ok(reply(line, Message::result(&id, result.ok_or("answered with something that is no JSON object")?.text())))
 }
 
 /// Tells whoever waits on account of `line` that it goes no further.
-pub(super) fn fail(line: &Line, fault: &Fault, config: &Config, out: &mut Emitted) {
-    fail_frame(line, Frame::parse(Ok(line.text().to_vec()), config.max_depth), fault, out);
+pub(super) fn fail(line: &Line, fault: &Fault, limits: &Limits, out: &mut Emitted) {
+    fail_frame(line, Frame::parse(Ok(line.text().to_vec()), limits.max_depth), fault, out);
 }
 
 /// `frame` is what the line held, which may be broken and still have an id.
@@ -84,6 +85,6 @@ fn reply(request: &Line, answer: Message) -> Line {
     Line::of_message(back, answer, None).made_up(None)
 }
 
-fn check_size(text: &[u8], config: &Config) -> Result<(), &'static str> {
-    if text.len() > config.max_message { Err("made a message that is too large (--max-message)") } else { Ok(()) }
+fn check_size(text: &[u8], limits: &Limits) -> Result<(), &'static str> {
+    if text.len() > limits.max_message { Err("made a message that is too large (--max-message)") } else { Ok(()) }
 }

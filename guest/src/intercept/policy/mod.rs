@@ -8,31 +8,37 @@ mod reading;
 mod rules;
 mod unmatched;
 
+use std::rc::Rc;
+
+use mcp_bridge_common::config::Limits;
 pub(super) use pins::Pins;
 use reading::TOOLS;
-pub(crate) use rules::Rules;
+pub(super) use rules::Rules;
 use unmatched::Unmatched;
 
-use super::{Emitted, Interceptor, Line};
+use super::interceptor::{Emitted, Interceptor};
 use crate::io::{Io, log};
 use crate::machine::Direction;
-use crate::wire::{Fault, Kind, Message, code, mcp};
+use crate::wire::{Fault, Kind, Line, Message, code, mcp};
 
 pub(super) struct Policy {
+    rules: Rc<Rules>,
+    limits: Limits,
+    is_transparent: bool,
     /// Only the policy next to the server sees all its tools.
     unmatched: Vec<Unmatched>,
 }
 
 impl Policy {
-    pub(super) fn new(rules: &Rules, is_last: bool) -> Self {
+    pub(super) fn new(rules: Rc<Rules>, limits: Limits, is_transparent: bool, is_last: bool) -> Self {
         let denied = rules.denied.iter().map(|glob| Unmatched::new("--deny-tool", glob));
         let allowed = rules.allowed.iter().flatten().map(|glob| Unmatched::new("--allow-tool", glob));
-        Self { unmatched: denied.chain(allowed).filter(|_| is_last).collect() }
+        Self { unmatched: denied.chain(allowed).filter(|_| is_last).collect(), rules, limits, is_transparent }
     }
 
     fn check_call(&mut self, io: &mut Io, message: Message, out: &mut Emitted) {
         let verdict = match reading::called_tool(&message) {
-            Ok(tool) => tool.map_or(Ok(()), |tool| io.config.tool_rules.check(&tool)),
+            Ok(tool) => tool.map_or(Ok(()), |tool| self.rules.check(&tool)),
             Err(doubt) => Err(unclear(code::INVALID_REQUEST, &doubt)),
         };
         match verdict {
@@ -49,7 +55,7 @@ impl Policy {
                 mcp::edit_items(message, TOOLS, |tool| {
                     let is_shown = reading::tool_name(tool).map_or(!tool.is_object(), |name| {
                         self.unmatched.retain_mut(|glob| glob.outlasts(&name));
-                        io.config.tool_rules.check(&name).is_ok()
+                        self.rules.check(&name).is_ok()
                     });
                     is_shown.then(|| tool.text().to_owned())
                 });
@@ -65,7 +71,7 @@ impl Policy {
 
 impl Interceptor for Policy {
     fn before_stdin(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
-        for entry in line.into_messages(io.config.max_depth) {
+        for entry in line.into_messages(self.limits.max_depth) {
             match entry {
                 Ok(message) => self.check_call(io, message, out),
                 Err(malformed) => {
@@ -78,11 +84,11 @@ impl Interceptor for Policy {
 
     fn after_stdout(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
         // Only a relay would hand this to the client. Otherwise it is bound for the log.
-        if line.message.is_none() && !io.config.transparent {
+        if line.message.is_none() && !self.is_transparent {
             return out.push(line);
         }
         let (origin, is_made_up) = (line.origin.clone(), line.is_made_up);
-        for entry in line.into_messages(io.config.max_depth) {
+        for entry in line.into_messages(self.limits.max_depth) {
             match entry {
                 Ok(message) => {
                     let mut line = Line::of_message(Direction::FromServer, message, origin.clone());

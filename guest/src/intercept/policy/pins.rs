@@ -9,18 +9,18 @@ use std::time::Duration;
 use super::reading::{self, TOOLS};
 use super::{refuse, rules};
 use crate::heap;
-use crate::intercept::{Emitted, Held, Interceptor, Line};
-use crate::io::{Alarm, Channel, Io};
+use crate::ids::UpstreamId;
+use crate::intercept::interceptor::{Emitted, Held, Interceptor};
+use crate::io::{Channel, Io, Timer};
 use crate::json::{self, Document, Json, quote};
 use crate::machine::{Direction, Event};
-use crate::upstream::Owner;
-use crate::wire::{Fault, Lines, Method, code, mcp};
+use crate::wire::{Fault, Line, Lines, Method, code, mcp};
 
 /// The host may be waiting for another process to unlock the file.
 const OVERTAKE_AFTER: Duration = Duration::from_millis(250);
 
 pub(in crate::intercept) struct Pins {
-    owner: Owner,
+    upstream: UpstreamId,
     grant: u32,
     channel: Option<Channel>,
     reports: Lines,
@@ -30,16 +30,24 @@ pub(in crate::intercept) struct Pins {
     from_server: Held,
     /// The first of the server's lines that waits, while the host compares it.
     list: Option<Line>,
-    /// Whether other lines have waited long enough for that.
-    is_list_late: bool,
-    alarm: Alarm,
+    /// Expires when other lines have waited long enough for that.
+    timer: Timer,
 }
 
 impl Pins {
-    pub(in crate::intercept) fn new(owner: Owner, grant: u32) -> Self {
+    pub(in crate::intercept) fn new(upstream: UpstreamId, grant: u32, timer: Timer) -> Self {
         let (channel, withheld, to_server, from_server, list) = Default::default();
-        let (reports, is_list_late, alarm) = (Lines::new(usize::MAX), false, Alarm::default());
-        Self { owner, grant, channel, reports, withheld, to_server, from_server, list, is_list_late, alarm }
+        Self {
+            upstream,
+            grant,
+            channel,
+            reports: Lines::new(usize::MAX),
+            withheld,
+            to_server,
+            from_server,
+            list,
+            timer,
+        }
     }
 
     fn advance(&mut self, io: &mut Io, out: &mut Emitted) {
@@ -75,10 +83,10 @@ impl Pins {
             let page = if reading::has_more(list) { json::object([("partOfList", page)]) } else { page };
             let channel = self.channel(io);
             io.write_line(channel, page.into_bytes());
-            (self.list, self.is_list_late, self.alarm) = (Some(line), false, Alarm::default());
-            self.alarm.after(io, OVERTAKE_AFTER);
+            self.list = Some(line);
+            self.timer.set(io.now + OVERTAKE_AFTER);
         }
-        for _ in 0..if self.is_list_late { self.from_server.lines.len() } else { 0 } {
+        for _ in 0..if self.timer.has_expired() { self.from_server.lines.len() } else { 0 } {
             match self.from_server.pop() {
                 Some(list) if tools_in(&list).is_some() => self.from_server.push(list),
                 other => out.extend(other),
@@ -105,6 +113,10 @@ impl Pins {
         for line in self.list.take().into_iter().chain(std::iter::from_fn(|| self.to_server.pop())) {
             line.message.iter().for_each(|message| refuse(io, line.direction, message, &fault, out));
         }
+        self.disconnect(io);
+    }
+
+    fn disconnect(&mut self, io: &mut Io) {
         self.channel.take().into_iter().for_each(|channel| io.close(channel));
         (self.withheld, self.reports) = (None, Lines::new(usize::MAX));
     }
@@ -114,7 +126,7 @@ impl Pins {
     }
 
     fn channel(&mut self, io: &mut Io) -> Channel {
-        *self.channel.get_or_insert_with(|| io.open(self.owner, self.grant))
+        *self.channel.get_or_insert_with(|| io.open(self.upstream, self.grant))
     }
 }
 
@@ -148,11 +160,8 @@ impl Interceptor for Pins {
         self.advance(io, out);
     }
 
-    fn handle_timeout(&mut self, io: &mut Io, out: &mut Emitted) {
-        if self.alarm.rings(io) {
-            self.is_list_late = true;
-            self.advance(io, out);
-        }
+    fn handle_timer(&mut self, io: &mut Io, out: &mut Emitted) {
+        self.advance(io, out);
     }
 
     fn held(&self) -> Option<&Held> {
@@ -164,8 +173,9 @@ impl Interceptor for Pins {
     }
 
     fn reset(&mut self, io: &mut Io) {
-        self.channel.into_iter().for_each(|channel| io.close(channel));
-        *self = Self::new(self.owner, self.grant);
+        self.disconnect(io);
+        (self.to_server, self.from_server, self.list) = Default::default();
+        self.timer.stop();
     }
 }
 

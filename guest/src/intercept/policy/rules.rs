@@ -1,5 +1,7 @@
 //! Which tools may be seen and called, by name.
 
+use mcp_bridge_common::config::ToolPolicy;
+
 use crate::wire::{Fault, code, excerpt, fold};
 
 /// Eight times what the specification recommends. It bounds the work of matching.
@@ -30,16 +32,11 @@ impl Glob {
 }
 
 impl Rules {
-    pub(crate) fn new(allowed: Option<Vec<String>>, denied: Vec<String>) -> Result<Self, String> {
-        allowed.iter().flatten().chain(&denied).try_for_each(|glob| mcp_bridge_common::check_tool_glob(glob))?;
-        Ok(Self {
-            allowed: allowed.map(|globs| globs.into_iter().map(|glob| Glob::new(glob, false)).collect()),
-            denied: denied.into_iter().map(|glob| Glob::new(glob, true)).collect(),
-        })
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.allowed.is_none() && self.denied.is_empty()
+    pub(crate) fn new(ToolPolicy { allow_tools, deny_tools, .. }: &ToolPolicy) -> Result<Self, String> {
+        allow_tools.iter().flatten().chain(deny_tools).try_for_each(|glob| mcp_bridge_common::check_tool_glob(glob))?;
+        let globs =
+            |texts: &[String], ignores_case| texts.iter().map(|text| Glob::new(text.clone(), ignores_case)).collect();
+        Ok(Self { allowed: allow_tools.as_deref().map(|texts| globs(texts, false)), denied: globs(deny_tools, true) })
     }
 
     pub(super) fn check(&self, name: &str) -> Result<(), Fault> {

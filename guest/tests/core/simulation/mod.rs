@@ -75,7 +75,7 @@ simulations! {
 }
 
 simulations! {
-    intercept_a_shared_legacy_child: EVERY_KIND, children(false, false), (with_interceptors(serving()));
+    intercept_a_shared_legacy_child: EVERY_KIND, children(false, true), (with_interceptors(serving()));
     intercept_a_shared_modern_child: EVERY_KIND, children(true, true), (with_interceptors(serving()));
     intercept_a_pipe: LEGACY_PIPE, remote(Dialect::Streamable), (with_interceptors(json!({})));
     intercept_a_port: EVERY_KIND, remote(Dialect::Modern), (with_interceptors(json!({"front": "http"})));

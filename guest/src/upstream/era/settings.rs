@@ -1,0 +1,49 @@
+//! What the user chose about eras, and the limits on translating.
+
+use std::time::Duration;
+
+use mcp_bridge_common::config::{Back, Config, Limits, ServerEra};
+
+use crate::upstream::server::Era;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) memory: Memory,
+    /// Where it is not to be detected.
+    pub(super) era: Option<Era>,
+    pub(super) is_remote: bool,
+    pub(super) limits: Limits,
+    pub(super) handshake_timeout: Duration,
+    pub(super) park_timeout: Duration,
+}
+
+/// Translation keeps what one era remembers and the other does not.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Memory {
+    Lasting,
+    /// A client's next request goes to another core. So subscriptions, log levels and server requests are
+    /// not offered across eras, and a shared server hears only of the one client.
+    OneRequest,
+}
+
+pub(super) const NO_SERVER_REQUESTS: &str = "on the edge, a server cannot ask anything of a client of the other era";
+
+impl Settings {
+    pub(in crate::upstream) fn new(config: &Config) -> Self {
+        let (is_remote, timeouts) = (matches!(config.back, Back::Remote(_)), config.timeouts);
+        // A process that is still starting is not a server that has fallen silent.
+        let silence = timeouts.call.filter(|_| is_remote);
+        Self {
+            memory: Memory::Lasting,
+            era: match config.server.era {
+                ServerEra::Auto => None,
+                ServerEra::Legacy => Some(Era::Legacy),
+                ServerEra::Modern => Some(Era::Modern),
+            },
+            is_remote,
+            limits: config.limits,
+            handshake_timeout: silence.map_or(timeouts.init, |silence| silence.min(timeouts.init)),
+            park_timeout: timeouts.park,
+        }
+    }
+}
