@@ -8,10 +8,8 @@ mod heap;
 mod json;
 #[path = "../guest/src/wire/mod.rs"]
 mod wire;
-mod io {
-    pub type Headers = Vec<(String, String)>;
-}
 
+use mcp_bridge_guest::machine;
 use wire::mirrored::{self, Catalog};
 use wire::{Collected, Frame, Kind, Lines, Message, sse};
 

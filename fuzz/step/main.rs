@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use mcp_bridge_guest::Bridge;
 use mcp_bridge_guest::machine::{Event, FailureKind};
 use payloads::Payload;
 use serde::de::IgnoredAny;

@@ -169,7 +169,7 @@ impl Gate {
             };
             let got = match (request.api_key, request.bearer(), request.authorization) {
                 (Some(_), ..) => "a key in X-API-Key that is not known",
-                (_, Some(_), _) if !self.rules.forwards_authorization => "a Bearer token that is no known key",
+                (_, Some(_), _) if !self.rules.forwards_authorization => "a Bearer token that is not a known key",
                 (_, None, Some(_)) => "an Authorization that is no Bearer token",
                 _ => "no key",
             };

@@ -123,7 +123,7 @@ impl Launch {
             let file = self.cwd.clone().unwrap_or_default().join(name);
             return file.metadata().map(|_| file);
         }
-        resolve::program(name, self)
+        resolve::program(name, self.cwd.as_deref(), &|name| self.variable(name))
     }
 
     /// Names the program only: arguments may hold credentials.

@@ -10,6 +10,7 @@ mod exit;
 mod launch;
 mod resolve;
 mod sandbox;
+mod stop;
 mod tree;
 mod words;
 
@@ -22,5 +23,6 @@ pub use exit::Exit;
 pub use launch::{Launch, Spawned};
 pub use os::{Signals, reap_orphans, survive_file_size_limit, take_over_if_helper};
 pub use sandbox::Sandbox;
-pub use tree::{Stop, Tree};
+pub use stop::Stop;
+pub use tree::Tree;
 pub use words::{SplitError, split_command};

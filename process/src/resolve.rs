@@ -1,29 +1,30 @@
 //! Finds a program with the child's `PATH` and working directory, not ours.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{self, Path, PathBuf};
 
-use crate::Launch;
+/// Looks a name up in the child's environment.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// What `execvp` searches when `PATH` is not set.
 const DEFAULT_PATH: &str = if cfg!(unix) { "/usr/bin:/bin" } else { "" };
 
 /// The program's absolute path. Links are kept: a Python virtual environment depends on them.
-pub(crate) fn program(name: &OsStr, launch: &Launch) -> io::Result<PathBuf> {
-    let cwd = launch.cwd.as_deref().unwrap_or(Path::new(""));
+pub(crate) fn program(name: &OsStr, cwd: Option<&Path>, variable: Variables) -> io::Result<PathBuf> {
+    let cwd = cwd.unwrap_or(Path::new(""));
     let is_path = name.to_string_lossy().contains(path::is_separator);
     let places: Vec<PathBuf> = if is_path {
         vec![cwd.join(name)]
     } else {
-        let search = launch.variable("PATH").unwrap_or(DEFAULT_PATH.into());
+        let search = variable("PATH").unwrap_or(DEFAULT_PATH.into());
         std::env::split_paths(&search)
             // A stray separator must not put a stranger's working directory on the path.
             .filter(|folder| !folder.as_os_str().is_empty())
             .map(|folder| cwd.join(folder).join(name))
             .collect()
     };
-    let mut files = places.iter().flat_map(|place| spellings(place, launch));
+    let mut files = places.iter().flat_map(|place| spellings(place, variable));
     if let Some(file) = files.find(|file| is_executable(file)) {
         return path::absolute(file);
     }
@@ -38,14 +39,14 @@ pub(crate) fn program(name: &OsStr, launch: &Launch) -> io::Result<PathBuf> {
 }
 
 #[cfg(unix)]
-fn spellings(place: &Path, _: &Launch) -> Vec<PathBuf> {
+fn spellings(place: &Path, _: Variables) -> Vec<PathBuf> {
     vec![place.to_owned()]
 }
 
 /// A name with no extension is never taken as it is: beside `npx.cmd` lies `npx`, a shell script.
 #[cfg(windows)]
-fn spellings(place: &Path, launch: &Launch) -> Vec<PathBuf> {
-    let listed = launch.variable("PATHEXT").unwrap_or(".COM;.EXE;.BAT;.CMD".into());
+fn spellings(place: &Path, variable: Variables) -> Vec<PathBuf> {
+    let listed = variable("PATHEXT").unwrap_or(".COM;.EXE;.BAT;.CMD".into());
     let listed = listed.to_string_lossy();
     let extended =
         listed.split(';').filter_map(|extension| Some(place.with_added_extension(extension.trim().strip_prefix('.')?)));

@@ -94,7 +94,10 @@ impl<'a> Variables<'a> {
         target.headers = self.headers()?;
         target.forwards_auth = self.switch("MCP_BRIDGE_FORWARD_AUTH")?;
         if target.forwards_auth && target.headers.iter().any(|(name, _)| name == "authorization") {
-            return Err(invalid("MCP_BRIDGE_FORWARD_AUTH", "the bridge has an Authorization of its own"));
+            return Err(invalid(
+                "MCP_BRIDGE_FORWARD_AUTH",
+                "the bridge is also set to send an Authorization header of its own",
+            ));
         }
         Ok(target)
     }

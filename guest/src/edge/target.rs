@@ -34,7 +34,7 @@ impl Target {
     pub(super) fn resolve(&self, reference: Option<&str>) -> Result<String, String> {
         self.url.resolve(reference.unwrap_or_default()).map_err(|error| match error {
             UrlError::OtherOrigin => "the server leads to another origin; if you trust it, put it in TARGET_URL".into(),
-            _ => "the server leads to something that is no URL".into(),
+            _ => "the server redirects to something that is not a URL".into(),
         })
     }
 

@@ -91,6 +91,9 @@ impl Intercepted {
 impl Transport for Intercepted {
     fn handle_command(&mut self, io: &mut Io, command: TransportCommand) {
         match command {
+            // Whoever sent this has yet to hear of the exit, and a new process would get no handshake.
+            TransportCommand::Send(_)
+                if self.events.iter().any(|event| matches!(event, TransportEvent::Down { .. })) => {}
             TransportCommand::Send(message) => {
                 self.chain.handle_line(io, Line::of_message(Direction::ToServer, message, None))
             }

@@ -35,7 +35,7 @@ impl Settings {
     pub(crate) fn new(config: &Config) -> Result<Self, String> {
         let is_ndjson = matches!(config.back, Back::Remote(Remote { transport: Transport::Ndjson, .. }));
         if is_ndjson && !config.policy.is_empty() {
-            return Err("a tool policy cannot hold under the ndjson transport".into());
+            return Err("a tool policy cannot be enforced under the ndjson transport".into());
         }
         Ok(Self {
             links: links(config),

@@ -2,13 +2,15 @@
 
 mod document;
 mod index;
+mod plain_run;
 mod scan;
 #[cfg(test)]
 pub(crate) mod tests;
 mod value;
 
 pub(crate) use document::Document;
-pub(crate) use scan::{SyntaxError, plain_run};
+pub(crate) use plain_run::plain_run;
+pub(crate) use scan::SyntaxError;
 pub(crate) use value::Json;
 
 use std::fmt::Write;

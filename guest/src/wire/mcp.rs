@@ -1,11 +1,9 @@
 //! MCP's vocabulary: revisions, `_meta` keys, capabilities and log levels.
 
+pub(crate) use super::method::MAX_URI;
+pub(crate) use super::revision::{LATEST_LEGACY, LEGACY, MODERN, is_modern_revision, legacy_revision};
 use super::{Fault, Id, Message, Method, code};
 use crate::json::{self, Json, quote};
-
-pub(crate) const MODERN: &str = "2026-07-28";
-pub(crate) const LATEST_LEGACY: &str = "2025-11-25";
-pub(crate) const LEGACY: [&str; 4] = [LATEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
 
 pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
@@ -20,9 +18,6 @@ pub(crate) const ASKED_PROGRESS: &[&str] = &["params", "_meta", "progressToken"]
 pub(crate) const REPORTED_PROGRESS: &[&str] = &["params", "progressToken"];
 pub(crate) const NOTIFIED_SUBSCRIPTION: &[&str] = &["params", "_meta", SUBSCRIPTION_ID];
 
-/// Of a subscription.
-pub(crate) const MAX_URI: usize = 8 * 1024;
-
 pub(crate) const SESSION_HEADER: &str = "mcp-session-id";
 pub(crate) const VERSION_HEADER: &str = "mcp-protocol-version";
 
@@ -34,17 +29,6 @@ pub(crate) const CHANGING_LISTS: [(Method, &str, &str); 3] = [
     (Method::PromptsChanged, "prompts", "promptsListChanged"),
     (Method::ResourcesChanged, "resources", "resourcesListChanged"),
 ];
-
-pub(crate) fn legacy_revision(name: &str) -> Option<&'static str> {
-    // The SDKs still agree to the draft of the first revision.
-    let name = if name == "2024-10-07" { "2024-11-05" } else { name };
-    LEGACY.into_iter().find(|known| *known == name)
-}
-
-/// Revisions are dates, so they sort.
-pub(crate) fn is_modern_revision(name: &str) -> bool {
-    name.len() == MODERN.len() && name.starts_with('2') && name >= MODERN
-}
 
 pub(crate) fn meta<'a>(message: &'a Message, key: &str) -> Option<Json<'a>> {
     message.get(&["params", "_meta", key])

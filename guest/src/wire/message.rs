@@ -2,15 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::salvage::Salvage;
-use super::{Collected, Fault, Id, Key, Method, code, excerpt};
-use crate::heap;
-use crate::json::{Document, Json, SyntaxError};
-
-/// Of one batch, or of one line.
-pub(crate) const MAX_ENTRIES: usize = 65_536;
-/// About what handling an entry takes, however short it is.
-const ENTRY_COST: usize = 1024;
+use super::method::MAX_URI;
+use super::revision::LATEST_LEGACY;
+use super::{Fault, Id, Key, Malformed, Method, code};
+use crate::json::{Document, Json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -24,72 +19,6 @@ pub(crate) struct Message {
     pub(super) document: Document,
     kind: Kind,
     method: Method,
-}
-
-/// Something that arrived in the place of a message.
-#[derive(Debug)]
-pub(crate) struct Malformed {
-    pub(crate) fault: Fault,
-    pub(crate) id: Option<Id>,
-    /// Whether it seems to be an answer, so that its id is one that the receiver chose.
-    pub(crate) is_answer: bool,
-    pub(crate) has_method: bool,
-    pub(crate) excerpt: String,
-}
-
-/// What one line, body or event held.
-pub(crate) struct Frame {
-    pub(crate) is_batch: bool,
-    pub(crate) entries: Vec<Result<Message, Malformed>>,
-}
-
-impl Frame {
-    pub(crate) fn parse(collected: Collected, max_depth: usize) -> Self {
-        let document = collected.and_then(|bytes| Document::parse(bytes, max_depth).map_err(Malformed::from_syntax));
-        match document {
-            Ok(batch) if batch.root().items().next().is_some() => Self::of_batch(&batch),
-            single => Self { is_batch: false, entries: vec![single.and_then(Message::classify)] },
-        }
-    }
-
-    fn of_batch(batch: &Document) -> Self {
-        let (count, mut entries) = (batch.root().items().take(MAX_ENTRIES + 1).count(), Vec::new());
-        for item in batch.root().items().take_while(|_| count <= MAX_ENTRIES) {
-            if !heap::has_room(item.text().len() + count * ENTRY_COST) {
-                break;
-            }
-            entries.push(Message::classify(Document::trusted(item.text())));
-        }
-        let reason = match count {
-            _ if count == entries.len() => return Self { is_batch: true, entries },
-            ..=MAX_ENTRIES => {
-                format!("the batch of {count} entries is too large for the memory that is free (--max-memory)")
-            }
-            _ => format!("the batch is too large: it has more than {MAX_ENTRIES} entries"),
-        };
-        let too_large = Salvage::default().into_malformed(Fault::new(code::TOO_LARGE, reason), String::new());
-        Self { is_batch: false, entries: vec![Err(too_large)] }
-    }
-}
-
-impl Malformed {
-    fn from_syntax((error, bytes): (SyntaxError, Vec<u8>)) -> Self {
-        let code = if matches!(error, SyntaxError::TooDeep { .. }) { code::INVALID_REQUEST } else { code::PARSE_ERROR };
-        let mut salvage = Salvage::default();
-        salvage.push(&bytes);
-        salvage.into_malformed(Fault::new(code, error.to_string()), excerpt(&bytes))
-    }
-
-    pub(super) fn from_envelope(document: &Document, reason: &str) -> Self {
-        Self {
-            fault: Fault::new(code::INVALID_REQUEST, format!("invalid JSON-RPC message: {reason}")),
-            id: document.get(&["id"]).and_then(Id::of),
-            is_answer: document.get(&["method"]).is_none()
-                && ["result", "error"].iter().any(|key| document.get(&[key]).is_some()),
-            has_method: document.get(&["method"]).is_some(),
-            excerpt: excerpt(document.text().as_bytes()),
-        }
-    }
 }
 
 impl Message {
@@ -126,7 +55,7 @@ impl Message {
         if let Some(id) = id {
             return Self::error(id, fault);
         }
-        let id = if revision >= Some(super::mcp::LATEST_LEGACY) { "" } else { r#""id":null,"# };
+        let id = if revision >= Some(LATEST_LEGACY) { "" } else { r#""id":null,"# };
         Self::response(format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, fault.to_json()))
     }
 
@@ -207,7 +136,7 @@ impl Message {
 
     /// The subject, if it is short enough to keep while the call runs.
     pub(crate) fn kept_subject(&self) -> Option<Box<str>> {
-        self.subject().filter(|subject| subject.len() <= super::mcp::MAX_URI).map(Into::into)
+        self.subject().filter(|subject| subject.len() <= MAX_URI).map(Into::into)
     }
 
     /// What went wrong, if this is an error response.

@@ -1,5 +1,8 @@
 //! The methods that the bridge tells apart. Any other is forwarded all the same.
 
+/// Of a subscription, and of any other subject that is kept.
+pub(crate) const MAX_URI: usize = 8 * 1024;
+
 macro_rules! methods {
     ($($variant:ident = $name:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

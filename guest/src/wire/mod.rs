@@ -3,15 +3,18 @@
 
 mod collector;
 mod fault;
+mod frame;
 mod http;
 mod id;
 mod line;
 mod lines;
+mod malformed;
 pub(crate) mod mcp;
 mod message;
 mod method;
 pub(crate) mod mirrored;
 mod repair;
+mod revision;
 mod salvage;
 pub(crate) mod sse;
 #[cfg(test)]
@@ -20,12 +23,14 @@ mod validation;
 
 pub(crate) use collector::{Collected, Collector};
 pub(crate) use fault::Fault;
+pub(crate) use frame::{Frame, MAX_ENTRIES};
 pub(crate) use http::{header, headers, media_type};
 pub(crate) use id::{Id, Key};
 pub(crate) use line::{Line, title};
 pub(crate) use lines::Lines;
+pub(crate) use malformed::Malformed;
 pub(crate) use mcp_bridge_common::code;
-pub(crate) use message::{Frame, Kind, MAX_ENTRIES, Malformed, Message};
+pub(crate) use message::{Kind, Message};
 pub(crate) use method::Method;
 pub(crate) use repair::repair;
 pub(crate) use validation::{fold, validate};

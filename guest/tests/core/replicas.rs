@@ -1,6 +1,5 @@
 //! An edge instance, which lives for one request.
 
-use mcp_bridge_guest::Bridge;
 use mcp_bridge_guest::machine::FailureKind;
 use serde_json::json;
 

@@ -21,10 +21,10 @@ pub(super) fn gaps(sandbox: &Sandbox) -> io::Result<Vec<&'static str>> {
     required()?;
     let mut gaps = Vec::new();
     if strict().scope(Scope::Signal).is_err() {
-        gaps.push("sending signals to your other processes, which takes Landlock 6");
+        gaps.push("sending signals to your other processes, which needs Landlock 6");
     }
     if !sandbox.ports.is_empty() && strict().handle_access(AccessNet::ConnectSendUdp).is_err() {
-        gaps.push("using UDP for more than name look-ups, which takes Landlock 10");
+        gaps.push("using UDP for more than name look-ups, which needs Landlock 10");
     }
     Ok(gaps)
 }

@@ -102,7 +102,9 @@ impl Detection {
                     Attempt::Refused(Fault::new(code::UNSUPPORTED_VERSION, "the server speaks only modern revisions"))
                 }
                 None if message.get(&["result"]).is_some_and(Json::is_object) => Attempt::Accepted(message),
-                None => Attempt::Refused(Fault::new(code::BAD_REPLY, "the server's answer to initialize is no object")),
+                None => {
+                    Attempt::Refused(Fault::new(code::BAD_REPLY, "the server's answer to initialize is not an object"))
+                }
             };
         } else if awaits(&self.probe) {
             self.probe = self.judge_probe(io, message);
