@@ -4,6 +4,7 @@ mod backoff;
 pub mod code;
 pub mod config;
 mod glob;
+pub mod headers;
 pub mod redaction;
 pub mod redirect;
 mod throttle;

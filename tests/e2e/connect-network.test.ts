@@ -3,7 +3,9 @@ import { execSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import http from "node:http";
-import { connect } from "node:net";
+import { constants } from "node:http2";
+import https from "node:https";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { runToEnd, serve } from "../support/bridge.ts";
@@ -18,9 +20,10 @@ const tls = makeCertificates({ after });
 const trust = ["--ca-file", tls.caFile];
 
 /** A proxy that tunnels and forwards, to loopback only, and notes each request. `ports` are those that it swaps. */
-async function startProxy(t, ports = {}) {
+async function startProxy(t, ports = {}, tls = undefined) {
   const seen = [];
-  const server = http.createServer((request, response) => {
+  const server = tls ? https.createServer(tls) : http.createServer();
+  server.on("request", (request, response) => {
     seen.push(request);
     const { port, pathname } = new URL(request.url);
     const onward = http.request({ host: "127.0.0.1", port: ports[port] ?? port, path: pathname, method: request.method, headers: request.headers });
@@ -32,6 +35,22 @@ async function startProxy(t, ports = {}) {
     const port = request.url.split(":")[1];
     const onward = connect(ports[port] ?? Number(port), "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
     socket.on("error", () => onward.destroy()).pipe(onward.on("error", () => socket.destroy())).pipe(socket);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close());
+  return { seen, address: `127.0.0.1:${server.address().port}` };
+}
+
+/** A SOCKS 5 proxy to loopback, which wants a password and a host's name. It notes both. */
+async function startSocksProxy(t) {
+  const seen = [];
+  const server = createServer(async (socket) => {
+    const exchange = async (...bytes) => (await once(socket.write(Buffer.from(bytes)) && socket, "data"))[0];
+    await once(socket.on("error", () => {}), "data");
+    const [login, request] = [await exchange(5, 2), await exchange(1, 0)];
+    seen.push({ user: String(login.subarray(2, 2 + login[1])), password: String(login.subarray(3 + login[1])), host: String(request.subarray(5, -2)) });
+    const onward = connect(request.readUInt16BE(request.length - 2), "127.0.0.1", () => socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0])));
+    socket.pipe(onward.on("error", () => socket.destroy())).pipe(socket);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close());
@@ -93,6 +112,20 @@ test("more open streams than an HTTP/2 connection allows hold up no call", async
   assert.equal(textOf(await client.ask(echo(0, "quick"))), "quick");
 });
 
+for (const [code, isSentAgain] of [["NGHTTP2_REFUSED_STREAM", true], ["NGHTTP2_INTERNAL_ERROR", false]]) {
+  test(`a call whose stream is reset with ${code} is ${isSentAgain ? "sent again" : "not repeated"}`, async (t) => {
+    const { remote, client } = await connected(t, trust, { tls, http2: true, script: (x) => x.subject === "work" });
+    client.send(callTool(1, "work"));
+    (await remote.next("work")).request.stream.close(constants[code]);
+    if (isSentAgain) {
+      const again = await remote.next("work");
+      again.json(textResult(again.message, "done"));
+    }
+    assert.equal("result" in (await client.answer(1)), isSentAgain);
+    assert.equal(remote.received("work").length, isSentAgain ? 2 : 1);
+  });
+}
+
 test("calls in a row reuse their connections", async (t) => {
   const { remote, client } = await connected(t);
   for (let id = 0; id < 20; id++) await client.ask(echo(id, ""));
@@ -130,6 +163,26 @@ test("HTTPS_PROXY is used, with its credentials", async (t) => {
   await new StdioClient(t, ["connect", url, "--ca-file", tls.caFile], { env: { HTTPS_PROXY: `http://user:pass@${proxy.address}` } }).handshake();
   assert.equal(proxy.seen[0]?.headers["proxy-authorization"], `Basic ${btoa("user:pass")}`);
 });
+
+for (const scheme of ["http", "https"]) {
+  const startFar = async (t) => {
+    const far = makeCertificates(t, "DNS:far.invalid");
+    const { url } = await Remote.start(t, scheme === "https" ? { tls: far } : {});
+    return ["connect", url.replace("127.0.0.1", "far.invalid"), "--ca-file", far.caFile];
+  };
+
+  test(`an ${scheme} URL is reached through a SOCKS proxy, with its credentials`, async (t) => {
+    const proxy = await startSocksProxy(t);
+    await new StdioClient(t, await startFar(t), { env: { ALL_PROXY: `socks5h://user:pass@${proxy.address}` } }).handshake();
+    assert.deepEqual(proxy.seen[0], { user: "user", password: "pass", host: "far.invalid" });
+  });
+
+  test(`an ${scheme} URL is reached through a proxy that has TLS itself`, async (t) => {
+    const proxy = await startProxy(t, {}, tls);
+    await new StdioClient(t, [...(await startFar(t)), ...trust], { env: { ALL_PROXY: `https://${proxy.address}` } }).handshake();
+    assert.equal(proxy.seen[0].method, scheme === "https" ? "CONNECT" : "POST");
+  });
+}
 
 test("loopback, and a host in NO_PROXY, are not left to a proxy", async (t) => {
   const proxy = await startProxy(t);

@@ -1,7 +1,8 @@
 //! The two ends of a channel: the driver's, and that of the task that performs its I/O.
 //!
-//! Both are on one thread, unless several servers share a port.
+//! Both are on one thread, unless several servers share a port or a worker has the connection.
 
+mod backlog;
 pub(crate) mod reply_budget;
 
 use std::future::poll_fn;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
 
+use backlog::Backlog;
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -20,15 +22,19 @@ use crate::wasm::machine::{Channel, Chunk, Event, Failure, FailureKind, Reply, R
 
 const CONGESTED_FROM: usize = 1 << 20;
 const DRAINED_FROM: usize = CONGESTED_FROM / 4;
-/// What a queued write costs besides its bytes.
-const WRITE_OVERHEAD: usize = 64;
 const READ_SIZE: usize = 256 * 1024;
 /// A reader that gets this much at once lets the core take it before it reads on.
 const YIELD_FROM: usize = 16 * 1024;
 
 pub(crate) enum DriverInput {
     Event(Event),
-    Request(Request, ChannelHandle),
+    /// With as much of its body as has arrived, so that a small one takes a single step.
+    Request {
+        request: Request,
+        handle: ChannelHandle,
+        arrived: Vec<u8>,
+        is_whole: bool,
+    },
     /// Answered when the driver gets to it.
     Barrier(oneshot::Sender<()>),
 }
@@ -49,7 +55,6 @@ pub(crate) fn inbox() -> (Inbox, mpsc::UnboundedReceiver<DriverInput>) {
 /// The driver's end. Dropping it closes the channel.
 pub(crate) struct ChannelHandle {
     shared: Arc<ChannelState>,
-    output: Option<mpsc::UnboundedSender<Vec<u8>>>,
     /// For a request, until it has been answered.
     pub(crate) reply: Option<oneshot::Sender<(Reply, Option<OutputReceiver>)>>,
     pub(crate) is_event_stream: bool,
@@ -62,7 +67,6 @@ pub(crate) struct EventSender(Arc<ChannelState>);
 /// The task's end, for what the core has written to a channel.
 pub(crate) struct OutputReceiver {
     to_core: EventSender,
-    chunks: mpsc::UnboundedReceiver<Vec<u8>>,
     has_ended: bool,
 }
 
@@ -80,12 +84,6 @@ struct ChannelState {
     /// Bytes that are held for as long as the channel lasts.
     kept: AtomicUsize,
     permit: OnceLock<OwnedSemaphorePermit>,
-}
-
-#[derive(Default)]
-struct Backlog {
-    unsent: usize,
-    is_congested: bool,
 }
 
 impl Inbox {
@@ -125,19 +123,15 @@ impl Inbox {
             permit,
         };
         let shared = Arc::new(shared);
-        (
-            ChannelHandle { shared: shared.clone(), output: None, reply: None, is_event_stream: false },
-            EventSender(shared),
-        )
+        (ChannelHandle { shared: shared.clone(), reply: None, is_event_stream: false }, EventSender(shared))
     }
 }
 
 impl ChannelHandle {
     /// Makes the channel writable.
     pub(crate) fn output(&mut self) -> OutputReceiver {
-        let (sender, chunks) = mpsc::unbounded_channel();
-        self.output = Some(sender);
-        OutputReceiver { to_core: self.to_core(), chunks, has_ended: false }
+        self.shared.backlog().is_writable = true;
+        OutputReceiver { to_core: self.to_core(), has_ended: false }
     }
 
     pub(crate) fn to_core(&self) -> EventSender {
@@ -146,16 +140,17 @@ impl ChannelHandle {
 
     /// Returns how many bytes were unsent before these.
     pub(crate) fn write(&self, bytes: Vec<u8>) -> usize {
-        let (length, mut backlog) = (bytes.len() + WRITE_OVERHEAD, self.shared.backlog());
-        if bytes.is_empty() || self.output.as_ref().is_none_or(|output| output.send(bytes).is_err()) {
+        let mut backlog = self.shared.backlog();
+        if bytes.is_empty() || !backlog.is_writable {
             return 0;
         }
-        self.shared.hold(length);
-        backlog.unsent += length;
+        let before = backlog.unsent;
+        backlog.push(bytes);
+        self.shared.hold(backlog.unsent - before);
         if backlog.unsent >= CONGESTED_FROM && !std::mem::replace(&mut backlog.is_congested, true) {
             self.to_core().send(Event::Congested(self.shared.channel));
         }
-        backlog.unsent - length
+        before
     }
 
     /// Counts bytes as held until both ends have gone.
@@ -170,7 +165,7 @@ impl ChannelHandle {
     }
 
     pub(crate) fn finish(&mut self) {
-        self.output = None;
+        self.shared.backlog().finish();
     }
 
     pub(crate) fn note_admitted(&self) {
@@ -191,6 +186,7 @@ impl ChannelHandle {
 impl Drop for ChannelHandle {
     fn drop(&mut self) {
         self.shared.is_closed.store(true, Relaxed);
+        self.finish();
         self.set_paused(false);
     }
 }
@@ -205,6 +201,9 @@ impl ChannelState {
     }
 
     fn release(&self, length: usize) {
+        if length == 0 {
+            return;
+        }
         if self.is_request() { reply_budget::remove(length) } else { _ = self.inbox.held.fetch_sub(length, Relaxed) }
     }
 
@@ -215,7 +214,8 @@ impl ChannelState {
 
 impl Drop for ChannelState {
     fn drop(&mut self) {
-        self.release(self.backlog().unsent + self.kept.load(Relaxed));
+        let unsent = self.backlog.get_mut().unwrap_or_else(PoisonError::into_inner).unsent;
+        self.release(unsent + self.kept.load(Relaxed));
     }
 }
 
@@ -303,15 +303,21 @@ impl OutputReceiver {
     }
 
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Vec<u8>>> {
-        let Some(bytes) = ready!(self.chunks.poll_recv(context)) else { return Poll::Ready(None) };
-        let (shared, length) = (&self.to_core.0, bytes.len() + WRITE_OVERHEAD);
+        let shared = &self.to_core.0;
         let mut backlog = shared.backlog();
-        shared.release(length);
-        backlog.unsent -= length;
+        let before = backlog.unsent;
+        let Some(bytes) = ready!(backlog.poll_next(context)) else { return Poll::Ready(None) };
+        shared.release(before - backlog.unsent);
         if backlog.unsent <= DRAINED_FROM && std::mem::take(&mut backlog.is_congested) {
             self.to_core.send(Event::Drained(shared.channel));
         }
         Poll::Ready(Some(bytes))
+    }
+}
+
+impl Drop for OutputReceiver {
+    fn drop(&mut self) {
+        self.to_core.0.backlog().discard();
     }
 }
 

@@ -27,7 +27,7 @@ const FLAGS: &str = "target-url servers server servers-env-file \
     auth header ca-file disable-cookies retry-for forward-auth \
     port host port-file path health api-key no-auth cors allow-origin public-host tls-cert tls-key rate-limit \
     oauth-issuer oauth-audience oauth-scope oauth-jwks-url oauth-jwks-refresh \
-    max-connections session-timeout keep-alive header-timeout stall-timeout \
+    max-connections workers session-timeout keep-alive header-timeout stall-timeout \
     timeout server-era init-timeout drain-timeout max-message max-depth max-memory step-timeout sha256 \
     allow-tool deny-tool log-level log-format log-file";
 

@@ -89,6 +89,10 @@ pub(super) struct ListenerFlags {
     /// How many connections may be open at once
     #[arg(long, value_name = "N", default_value = "16384", hide_short_help = true)]
     max_connections: usize,
+    /// How many threads take over connections that have TLS, or that arrive under load; 0 keeps all on one thread
+    /// [default: one less than the processors, at most 4; under edge, one for each processor]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1024), hide_short_help = true)]
+    workers: Option<u16>,
     /// End a session that has been idle for this long [default: 1800]
     #[arg(long, value_name = "TIME", value_parser = units::period, hide_short_help = true)]
     session_timeout: Option<Seconds>,
@@ -270,6 +274,7 @@ impl ListenerFlags {
             mounts: vec![String::new()],
             health_paths: self.health.iter().map(|path| path.trim_end_matches('/').to_owned()).collect(),
             max_connections: self.max_connections,
+            workers: self.workers.map(usize::from),
             max_message,
             header_timeout: self.header_timeout.0,
             stall_timeout: self.stall_timeout.0,

@@ -28,7 +28,10 @@ pub(crate) fn run(Plan { mode, limits, checksums, warnings }: Plan, core_file: O
     runtime::raise_descriptor_limit();
     let loader = Loader::new(&checksums)?;
     // At the edge no request shares anything with another, so all processor cores can serve.
-    let tasks = if let Mode::Edge { .. } = mode { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let tasks = match &mode {
+        Mode::Edge { listener, .. } if listener.workers != Some(0) => runtime::workers(listener.workers),
+        _ => Builder::new_current_thread(),
+    };
     runtime::block_with(tasks, run_mode(mode, limits, core_file, loader))?
 }
 

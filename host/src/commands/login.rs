@@ -52,7 +52,7 @@ async fn fetch_challenge(target: &Target) -> Result<Challenge> {
             .await
             .map_err(|error| anyhow!("cannot reach {}: {}", bare(url), anyhow!(error.without_url()).root_cause()))?;
         challenge.peer = response.remote_addr().map(|address| address.ip());
-        if let Some(challenge) = Challenge::of(&response) {
+        if let Some(challenge) = Challenge::of(&hyper::Response::from(response)) {
             return Ok(challenge);
         }
     }

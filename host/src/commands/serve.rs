@@ -20,7 +20,8 @@ pub(super) async fn run(
 ) -> Result<i32> {
     let (mut supervisor, instance) = Supervisor::set_up(&server, &shared, channel::inbox(), Default::default()).await?;
     shared.loader.expect_checksums_used()?;
-    let forwarder = Forwarder::new(&listener, supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
+    let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
+    let forwarder = Forwarder::new(&listener, shared.core.is_foreign, inbox, status);
     let path = listener.path.clone();
     let front = HttpFront::start(listener, forwarder)?;
     let url = format!("{}{path}", front.origin);

@@ -56,7 +56,8 @@ fn start(
     shared: SharedResources,
 ) -> Result<(Route, ServerThread)> {
     let (inbox, status) = (channel::inbox(), Arc::<Status>::default());
-    let route = Route { name: name.clone(), forwarder: Forwarder::new(options, inbox.0.clone(), status.clone()) };
+    let forwarder = Forwarder::new(options, shared.core.is_foreign, inbox.0.clone(), status.clone());
+    let route = Route { name: name.clone(), forwarder };
     let ((set_up, ready), (exited, exit_code)) = (oneshot::channel(), oneshot::channel());
     let own_status = status.clone();
     let work = async move {

@@ -22,6 +22,8 @@ pub(crate) struct ListenerOptions {
     pub(crate) mounts: Vec<String>,
     pub(crate) health_paths: Vec<String>,
     pub(crate) max_connections: usize,
+    /// With none, it follows the number of processors.
+    pub(crate) workers: Option<usize>,
     pub(crate) max_message: usize,
     pub(crate) header_timeout: Duration,
     pub(crate) stall_timeout: Duration,

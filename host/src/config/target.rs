@@ -1,7 +1,6 @@
 //! The one origin that the user named, and the user's credentials for it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use hyper::header::{self, HeaderMap};
@@ -10,11 +9,8 @@ use mcp_bridge_common::url::{OwnOrigin, merge_queries, own_origin};
 use reqwest::{ClientBuilder, Url};
 
 use super::oauth::OAuthOptions;
-use crate::net::{client, tls, urls};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A quiet connection is probed this often, and given up after as long again without a reply.
-const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+use crate::net::tls::{self, Trust};
+use crate::net::{client, urls};
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -62,29 +58,22 @@ impl Target {
         as_given.chain([self.url.username()]).chain(self.url.password()).map(str::to_owned).chain(decoded).collect()
     }
 
-    /// A client that can reach `url`. It follows no redirect, and adds no credential.
+    /// A client for a few requests to `url`. It follows no redirect, and adds no credential.
     pub(crate) fn client(&self, url: &Url) -> Result<ClientBuilder> {
+        let builder = client::builder(urls::is_loopback(url)).connect_timeout(client::CONNECT_TIMEOUT);
+        Ok(builder.tls_backend_preconfigured(self.trust(url)?.client_config()?))
+    }
+
+    /// What it takes to reach `url`.
+    pub(crate) fn trust(&self, url: &Url) -> Result<Trust> {
         let mut roots = Vec::new();
         for path in &self.ca_files {
             roots.extend(tls::read_roots(path)?);
         }
-        let is_secure = url.scheme() == "https";
-        let builder = client::builder(urls::is_loopback(url))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_keepalive(PROBE_INTERVAL)
-            .tcp_keepalive_interval(PROBE_INTERVAL / 3)
-            .tcp_keepalive_retries(3)
-            .http2_keep_alive_interval(PROBE_INTERVAL)
-            .http2_keep_alive_timeout(PROBE_INTERVAL)
-            .http2_keep_alive_while_idle(true)
-            // Node and uvicorn close an idle connection after 5 s, and a call that crosses with
-            // the closing cannot be repeated. Servers with TLS wait longer, and cost more to dial.
-            .pool_idle_timeout(Duration::from_secs(if is_secure { 30 } else { 4 }));
         // It may be redirected to https.
         let may_upgrade = url.port().is_none();
         // Reading the system's roots would double the start-up time.
-        let needs_roots = is_secure || may_upgrade || client::has_tls_proxy();
-        Ok(if needs_roots { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) })
+        Ok(Trust { roots, has_system_roots: url.scheme() == "https" || may_upgrade || client::has_tls_proxy() })
     }
 
     /// `reference` resolved against `base`, with our credentials, if it lies in our origin.

@@ -11,7 +11,6 @@ use mcp_bridge_gate::Answer;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::busy_poll::BusyPoller;
 use super::limits::{ActionLimits, CORE_FAILED};
 use super::status::Status;
 use crate::channel::{ChannelHandle, DriverInput, Inbox};
@@ -19,8 +18,8 @@ use crate::config::grant_numbers::{BACK_END, STATUS};
 use crate::grants::Grants;
 use crate::telemetry::log;
 use crate::telemetry::observers::Observers;
-use crate::wasm::CoreInstance;
 use crate::wasm::machine::{self, Action, Channel, Event, FailureKind, Reply};
+use crate::wasm::{CoreInstance, TickGuard};
 
 /// Bounds how long one step keeps the others waiting.
 const MAX_BATCH: usize = 256;
@@ -36,7 +35,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 3600);
 pub(crate) struct Driver {
     pub(crate) inbox: Inbox,
     pub(crate) inputs: UnboundedReceiver<DriverInput>,
-    pub(crate) channels: HashMap<Channel, ChannelHandle>,
+    pub(crate) channels: HashMap<Channel, ChannelHandle, foldhash::fast::RandomState>,
     pub(crate) grants: Grants,
     pub(crate) observers: Observers,
     pub(crate) status: Arc<Status>,
@@ -80,12 +79,13 @@ impl Driver {
 
     async fn run(&mut self, mut instance: CoreInstance) -> Result<i32> {
         let (started, epoch_offset) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed()?);
-        let (mut inputs, mut events, mut poller) = (Vec::new(), Vec::new(), BusyPoller::default());
-        let mut waiting = VecDeque::new();
+        let (mut inputs, mut waiting, mut events) = (Vec::new(), VecDeque::new(), Vec::new());
         let (mut timer, mut timer_is_for) = (pin!(sleep_until(started)), None);
         loop {
             let began = started.elapsed();
+            let ticks = TickGuard::new();
             let outcome = instance.step((epoch_offset + began).as_micros() as u64, &events)?;
+            drop(ticks);
             events.clear();
             // Each action may cause an event, and those must not pile up from step to step.
             let batch = MAX_BATCH + outcome.actions.len();
@@ -101,46 +101,53 @@ impl Driver {
             if now - began > LONG_STEP {
                 tokio::task::yield_now().await;
             }
-            if let Some(deadline) = outcome.deadline.filter(|deadline| timer_is_for != Some(*deadline)) {
+            // The deadline moves with nearly every call. Waking early is cheaper than moving the timer each time.
+            if let Some(deadline) = outcome.deadline.filter(|deadline| timer_is_for.is_none_or(|set| *deadline < set)) {
                 let wait = Duration::from_micros(deadline).saturating_sub(epoch_offset + now);
                 timer.as_mut().reset(started + now + wait.clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+                timer_is_for = Some(deadline);
             }
-            timer_is_for = outcome.deadline;
             if waiting.is_empty() {
-                poller.poll(|| !self.inputs.is_empty()).await;
                 tokio::select! {
                     biased;
                     _ = self.inputs.recv_many(&mut inputs, batch) => {}
                     () = &mut timer, if timer_is_for.is_some() => timer_is_for = None,
                 }
-                poller.note_batch(inputs.len());
                 waiting.extend(inputs.drain(..));
             }
             let mut bytes = 0;
             while let Some(input) = waiting.pop_front_if(|_| bytes < BYTES_PER_STEP) {
-                if let Some(event) = self.admit(input) {
+                self.admit(input, |driver, event| {
                     bytes += size(&event);
-                    self.action_limits.redactor.redact(event, &mut events);
-                }
+                    driver.action_limits.redactor.redact(event, &mut events);
+                });
             }
         }
     }
 
-    /// Keeps the contract's promise that nothing follows a channel's last event.
-    fn admit(&mut self, input: DriverInput) -> Option<Event> {
-        let event = match input {
-            DriverInput::Request(request, handle) => {
+    fn admit(&mut self, input: DriverInput, mut pass_on: impl FnMut(&mut Self, Event)) {
+        match input {
+            DriverInput::Request { request, handle, arrived, is_whole } => {
+                let channel = request.channel;
                 handle.note_admitted();
-                self.channels.insert(request.channel, handle);
-                return Some(Event::Request(request));
+                self.channels.insert(channel, handle);
+                pass_on(self, Event::Request(request));
+                if !arrived.is_empty() {
+                    pass_on(self, Event::Data(machine::Chunk { channel, bytes: arrived }));
+                }
+                if is_whole {
+                    pass_on(self, Event::End(channel));
+                }
             }
-            DriverInput::Event(event) => event,
-            DriverInput::Barrier(barrier) => {
-                _ = barrier.send(());
-                return None;
-            }
-        };
-        let is_open = match &event {
+            DriverInput::Event(event) if self.is_awaited(&event) => pass_on(self, event),
+            DriverInput::Event(_) => {}
+            DriverInput::Barrier(barrier) => _ = barrier.send(()),
+        }
+    }
+
+    /// Keeps the contract's promise that nothing follows a channel's last event.
+    fn is_awaited(&mut self, event: &Event) -> bool {
+        match event {
             Event::Failed(machine::Failure { channel, .. }) | Event::Exited(machine::Termination { channel, .. }) => {
                 self.channels.remove(channel).is_some()
             }
@@ -153,8 +160,7 @@ impl Driver {
             | Event::Congested(channel)
             | Event::Drained(channel) => self.channels.contains_key(channel),
             Event::Request(_) | Event::Shutdown => true,
-        };
-        is_open.then_some(event)
+        }
     }
 
     fn perform(&mut self, action: Action) -> Option<i32> {

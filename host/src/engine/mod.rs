@@ -1,6 +1,5 @@
 //! Runs cores: the loop, restarts, and the limits that hold whatever a core does.
 
-mod busy_poll;
 pub(crate) mod driver;
 pub(crate) mod edge;
 pub(crate) mod guards;

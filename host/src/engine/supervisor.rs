@@ -17,6 +17,7 @@ use super::status::Status;
 use crate::channel::{DriverInput, Inbox};
 use crate::config::plan::ServerPlan;
 use crate::grants::Grants;
+use crate::net::headers::HeaderFilter;
 use crate::telemetry::observers::Observers;
 use crate::wasm::machine::Event;
 use crate::wasm::{Core, CoreInstance, Loader, WasmLimits};
@@ -49,14 +50,15 @@ impl Supervisor {
         (inbox, inputs): (Inbox, UnboundedReceiver<DriverInput>),
         status: Arc<Status>,
     ) -> Result<(Self, CoreInstance)> {
-        let grants = Grants::load(plan, shared.limits, &shared.loader, &shared.passed_signals).await?;
+        let headers = HeaderFilter::new(shared.core.is_foreign, plan.config.limits.max_message);
+        let grants = Grants::load(plan, headers, shared.limits, &shared.loader, &shared.passed_signals).await?;
         let config = plan.config.to_json();
         let instance = shared.core.instantiate(&config, shared.limits)?;
         tokio::spawn(announce_shutdown(shared.stopping.clone(), inbox.clone()));
         let driver = Driver {
             inbox,
             inputs,
-            channels: HashMap::new(),
+            channels: HashMap::default(),
             grants,
             observers: Observers::start(&plan.observers, plan.back.title())?,
             status,

@@ -4,14 +4,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use reqwest::Client;
 
 use crate::config::target::Target;
+use crate::net::origin_client::OriginClient;
 
 /// RFC 9113 asks servers to allow 100.
 const EXCHANGES_PER_CLIENT: usize = 90;
 
-pub(super) struct ClientPool(Mutex<Vec<Arc<Client>>>);
+pub(super) struct ClientPool(Mutex<Vec<Arc<OriginClient>>>);
 
 impl ClientPool {
     pub(super) fn new(target: &Target) -> Result<Self> {
@@ -19,11 +19,11 @@ impl ClientPool {
     }
 
     /// Keep it for as long as the exchange lasts.
-    pub(super) fn take(&self, target: &Target) -> Arc<Client> {
+    pub(super) fn take(&self, target: &Target) -> Arc<OriginClient> {
         let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // Only TLS leads to HTTP/2, and a URL with no port may be redirected to it.
         let is_plain = target.url.scheme() == "http" && target.url.port().is_some();
-        let has_room = |client: &&Arc<Client>| is_plain || Arc::strong_count(client) <= EXCHANGES_PER_CLIENT;
+        let has_room = |client: &&Arc<OriginClient>| is_plain || Arc::strong_count(client) <= EXCHANGES_PER_CLIENT;
         if let Some(client) = clients.iter().find(has_room) {
             return client.clone();
         }
@@ -32,6 +32,6 @@ impl ClientPool {
     }
 }
 
-fn build(target: &Target) -> Result<Arc<Client>> {
-    Ok(Arc::new(target.client(&target.url)?.build()?))
+fn build(target: &Target) -> Result<Arc<OriginClient>> {
+    Ok(Arc::new(OriginClient::new(&target.url, target.trust(&target.url)?)?))
 }

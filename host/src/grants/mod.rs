@@ -20,6 +20,7 @@ use crate::channel::ChannelHandle;
 use crate::config::files::FileGrants;
 use crate::config::grant_numbers::BACK_END;
 use crate::config::plan::{BackPlan, ServerPlan};
+use crate::net::headers::HeaderFilter;
 use crate::wasm::machine::{Fetch, Grant};
 use crate::wasm::{Loader, WasmLimits};
 
@@ -32,7 +33,7 @@ pub(crate) struct Grants {
 
 enum BackEnd {
     Process(Box<ProcessGrant>),
-    Http(HttpGrant),
+    Http(HttpGrant, HeaderFilter),
     None,
 }
 
@@ -40,6 +41,7 @@ impl Grants {
     /// Call it inside the runtime. A transparent process gets the `signals`.
     pub(crate) async fn load(
         plan: &ServerPlan,
+        headers: HeaderFilter,
         limits: WasmLimits,
         loader: &Loader,
         signals: &broadcast::Sender<Stop>,
@@ -49,7 +51,7 @@ impl Grants {
                 let signals = plan.is_transparent().then(|| signals.clone());
                 BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, limits, loader)?))
             }
-            BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?),
+            BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?, headers),
             BackPlan::None => BackEnd::None,
         };
         let plugins = Plugins::load(&plan.plugins, loader).await?;
@@ -71,7 +73,7 @@ impl Grants {
 
     pub(crate) fn fetch(&mut self, fetch: Fetch, handle: &mut ChannelHandle) -> Result<(), String> {
         match &self.back_end {
-            BackEnd::Http(http) if fetch.grant == BACK_END => http.fetch(fetch, handle),
+            BackEnd::Http(http, headers) if fetch.grant == BACK_END => http.fetch(fetch, *headers, handle),
             _ => Err(format!("grant {} is not a URL", fetch.grant)),
         }
     }

@@ -1,21 +1,25 @@
 //! What all of our HTTP clients have in common.
 
 use std::error::Error;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Body, Client, ClientBuilder, Response, redirect};
+use reqwest::{Body, Certificate, Client, ClientBuilder, Response, redirect};
 
 use super::{loop_detection, proxy, tls};
+
+pub(super) const USER_AGENT: &str = concat!("mcp-bridge/", env!("CARGO_PKG_VERSION"));
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// It follows no redirect.
 pub(crate) fn builder(is_for_loopback: bool) -> ClientBuilder {
     tls::provider();
     let builder = Client::builder()
-        .user_agent(concat!("mcp-bridge/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .default_headers(loop_detection::mark())
         .redirect(redirect::Policy::none())
-        .tls_certs_merge(tls::extra_roots().iter().cloned())
+        .tls_certs_merge(tls::extra_roots().iter().flat_map(|root| Certificate::from_der(root)))
         .no_proxy();
     // A proxy's loopback is not ours, and what is sent there may be a token in the clear.
     match proxy::from_environment().filter(|_| !is_for_loopback) {
@@ -30,8 +34,8 @@ pub(crate) fn has_tls_proxy() -> bool {
 }
 
 /// From the error itself to its root.
-pub(crate) fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(Some(error as &(dyn Error + 'static)), |cause| inner_cause(*cause))
+pub(crate) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |cause| inner_cause(*cause))
 }
 
 /// An I/O error's `source` skips the error that it wraps.

@@ -3,20 +3,34 @@
 
 use std::net::IpAddr;
 
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use ipnet::IpNet;
 use reqwest::{Proxy, Url};
 
 use super::urls;
 
+const SOCKS_PORT: u16 = 1080;
+
 /// None if the environment names no proxy.
 pub(super) fn from_environment() -> Option<Proxy> {
-    let (http, https) = (for_scheme("http"), for_scheme("https"));
-    http.as_ref().or(https.as_ref())?;
+    for_scheme("http").or_else(|| for_scheme("https"))?;
+    Some(Proxy::custom(for_url))
+}
+
+/// The same choice, in hyper's form.
+pub(super) fn intercept(url: &Url) -> Option<Intercept> {
+    let matcher = Matcher::builder().all(String::from(for_url(url)?)).build();
+    matcher.intercept(&url.origin().ascii_serialization().parse().ok()?)
+}
+
+fn for_url(url: &Url) -> Option<Url> {
     let exceptions = Vec::from_iter(values("no_proxy")).join(",").to_ascii_lowercase();
-    Some(Proxy::custom(move |url| {
-        let proxy = if url.scheme() == "https" { &https } else { &http };
-        proxy.clone().filter(|_| !is_exempt(&exceptions, url))
-    }))
+    let named = for_scheme(url.scheme()).filter(|_| !is_exempt(&exceptions, url))?;
+    let mut proxy = Url::parse(&if named.contains("://") { named } else { format!("http://{named}") }).ok()?;
+    if proxy.scheme().starts_with("socks") && proxy.port().is_none() {
+        _ = proxy.set_port(Some(SOCKS_PORT));
+    }
+    Some(proxy)
 }
 
 pub(super) fn for_scheme(scheme: &str) -> Option<String> {

@@ -4,14 +4,41 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Certificate;
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::Verifier;
 use tracing::warn;
 
 const EXTRA_ROOTS_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
+
+type Certificate = CertificateDer<'static>;
+
+/// Whom a client trusts, besides the [`extra_roots`].
+pub(crate) struct Trust {
+    pub(crate) roots: Vec<Certificate>,
+    pub(crate) has_system_roots: bool,
+}
+
+impl Trust {
+    /// It offers HTTP/2.
+    pub(crate) fn client_config(self) -> Result<ClientConfig> {
+        let (provider, roots) = (provider(), extra_roots().iter().cloned().chain(self.roots));
+        let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let builder = if self.has_system_roots {
+            let verifier = Verifier::new_with_extra_roots(roots, provider)?;
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        } else {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(roots);
+            builder.with_root_certificates(store)
+        };
+        let mut config = builder.with_no_client_auth();
+        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+        Ok(config)
+    }
+}
 
 /// Also makes it the default, which is where the HTTP client looks.
 pub(crate) fn provider() -> Arc<CryptoProvider> {
@@ -28,8 +55,7 @@ pub(crate) fn read_roots(path: &Path) -> Result<Vec<Certificate>> {
     let bytes = std::fs::read(path).with_context(context)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().with_context(context)?;
-    let usable = found.into_iter().filter(|root| RootCertStore::empty().add(root.clone()).is_ok());
-    let roots = usable.map(|root| Certificate::from_der(&root)).collect::<Result<Vec<_>, _>>()?;
+    let roots = Vec::from_iter(found.into_iter().filter(|root| RootCertStore::empty().add(root.clone()).is_ok()));
     ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
     Ok(roots)
 }

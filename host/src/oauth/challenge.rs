@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use hyper::header::WWW_AUTHENTICATE;
-use reqwest::{Response, StatusCode};
+use hyper::{Response, StatusCode};
+use hyper_util::client::legacy::connect::HttpInfo;
 
 use super::www_authenticate;
 
@@ -21,7 +22,7 @@ pub(crate) struct Challenge {
 
 impl Challenge {
     /// None unless another token may get a better answer.
-    pub(crate) fn of(response: &Response) -> Option<Self> {
+    pub(crate) fn of<B>(response: &Response<B>) -> Option<Self> {
         let status = response.status();
         if status != StatusCode::UNAUTHORIZED && status != StatusCode::FORBIDDEN {
             return None;
@@ -29,7 +30,7 @@ impl Challenge {
         let fields = response.headers().get_all(WWW_AUTHENTICATE).iter();
         let fields: Vec<_> = fields.map(|field| String::from_utf8_lossy(field.as_bytes())).collect();
         let mut challenge = Self::parse(&fields.join(","));
-        challenge.peer = response.remote_addr().map(|address| address.ip());
+        challenge.peer = response.extensions().get::<HttpInfo>().map(|info| info.remote_addr().ip());
         (status == StatusCode::UNAUTHORIZED || challenge.lacks_scope).then_some(challenge)
     }
 

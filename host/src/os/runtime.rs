@@ -16,6 +16,16 @@ pub(crate) fn block_with<T>(mut builder: Builder, work: impl Future<Output = T>)
     Ok(outcome)
 }
 
+/// For a runtime of `count` threads, or of one for each processor.
+pub(crate) fn workers(count: Option<usize>) -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder.thread_name("worker");
+    if let Some(count) = count {
+        builder.worker_threads(count);
+    }
+    builder
+}
+
 /// The usual soft limit, 1,024, is less than the calls that may be in flight.
 pub(crate) fn raise_descriptor_limit() {
     #[cfg(unix)]

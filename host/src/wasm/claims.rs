@@ -4,7 +4,7 @@ use anyhow::Result;
 use wasmtime::component::Component;
 
 use super::limits::WasmLimits;
-use super::{limited_store, link_to_traps, stopped};
+use super::{TickGuard, limited_store, link_to_traps, stopped};
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../wit", world: "claims" });
@@ -18,6 +18,7 @@ pub(crate) fn claimed_guards(core: &Component, limits: WasmLimits) -> Result<Opt
         return Ok(None);
     }
     let (linked, mut store) = (bindings::ClaimsPre::new(link_to_traps(core)?)?, limited_store(core.engine(), limits));
+    let _ticks = TickGuard::new();
     let names = linked.instantiate(&mut store).and_then(|core| core.mcp_bridge_core_guards().call_enforced(&mut store));
     names.map(Some).map_err(|error| stopped(&store, &error))
 }

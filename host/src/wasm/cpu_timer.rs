@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wasmtime::{Store, UpdateDeadline};
 
+use super::TickGuard;
 use super::limits::WasmLimits;
 
 /// Counts the engine's ticks since an instance last waited for anything.
@@ -35,6 +36,7 @@ impl CpuTimer {
         let mut run = pin!(run);
         poll_fn(|context| {
             self.0.store(0, Relaxed);
+            let _ticks = TickGuard::new();
             run.as_mut().poll(context)
         })
         .await

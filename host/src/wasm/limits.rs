@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{ResourceLimiter, Trap};
 
-/// The engine's clock ticks this often, so a time limit is kept to within twice this.
+/// The engine's clock ticks this often while wasm runs, so a time limit is kept to within twice this.
 pub(crate) const EPOCH: Duration = Duration::from_millis(250);
 
 /// Of WASI's. Each may hold one of the bridge's descriptors, or a buffer that --max-memory does not count.

@@ -10,14 +10,12 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 
 use super::cache::{self, Compiled};
-use super::limits::EPOCH;
-use super::{precompiled, settings};
+use super::{precompiled, settings, ticker};
 
 /// A SHA-256, as 64 hexadecimal digits in lower case.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Checksum(String);
 
-/// Its engine's epoch advances every [`EPOCH`].
 #[derive(Clone)]
 pub(crate) struct Loader {
     engine: Engine,
@@ -45,13 +43,7 @@ impl Loader {
             config.memory_init_cow(false);
         }
         let engine = Engine::new(precompiled::prepare(&mut config))?;
-        let ticker = engine.clone();
-        std::thread::spawn(move || {
-            loop {
-                std::thread::sleep(EPOCH);
-                ticker.increment_epoch();
-            }
-        });
+        ticker::register(&engine);
         Ok(Self { engine, checksums: checksums.into(), loaded: Arc::default() })
     }
 

@@ -8,6 +8,7 @@ mod limits;
 mod loader;
 mod precompiled;
 mod settings;
+mod ticker;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ pub(crate) use http_hooks::HttpHooks;
 pub(crate) use limits::{MAX_HANDLES, MemoryLimiter, WasmLimits};
 pub(crate) use loader::{Checksum, Loader};
 use machine::{Event, Outcome};
+pub(crate) use ticker::TickGuard;
 use wasmtime::component::{Component, InstancePre, Linker, ResourceAny};
 use wasmtime::{Engine, Store};
 
@@ -60,6 +62,7 @@ impl Core {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
         let (mut store, epochs_per_step) = (limited_store(self.linked.engine(), limits), limits.epochs());
+        let _ticks = TickGuard::new();
         let exports = self.linked.instantiate(&mut store).map_err(|error| stopped(&store, &error))?;
         let created = exports.mcp_bridge_core_machine().bridge().call_create(&mut store, config, &seed);
         let bridge = created.map_err(|error| stopped(&store, &error))?.map_err(anyhow::Error::msg)?;

@@ -36,13 +36,13 @@ pub(super) async fn check(target: &Target, time_limit: Duration, report: &mut Re
     let origin = url.origin().ascii_serialization();
     let failure = client.request(Method::OPTIONS, urls::bare(url)).send().await.err();
     let is_no_http = |cause: &(dyn Error + 'static)| cause.downcast_ref().is_some_and(hyper::Error::is_parse);
-    if url.scheme() == "http" && failure.iter().flat_map(causes).any(is_no_http) {
+    if url.scheme() == "http" && failure.iter().flat_map(|error| causes(error)).any(is_no_http) {
         let advice = "if the server speaks TLS, begin the URL with https://; or else check the URL's port";
         report.fail("connection", format!("{origin} does not answer in HTTP"), advice);
         return Ok(());
     }
     let failure = failure.filter(reqwest::Error::is_connect);
-    let tls = failure.iter().flat_map(causes).find_map(|cause| cause.downcast_ref::<rustls::Error>());
+    let tls = failure.iter().flat_map(|error| causes(error)).find_map(|cause| cause.downcast_ref::<rustls::Error>());
     match (&failure, tls) {
         (Some(error), None) => {
             let cause = causes(error).last().map(ToString::to_string).unwrap_or_default();

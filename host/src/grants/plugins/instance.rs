@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Component;
 use wasmtime::{Store, UpdateDeadline};
 
-use crate::wasm::{self, MemoryLimiter, WasmLimits};
+use crate::wasm::{self, MemoryLimiter, TickGuard, WasmLimits};
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../wit/plugin", world: "plugin", exports: { default: async } });
@@ -68,6 +68,7 @@ impl Plugin {
                 _ => UpdateDeadline::YieldCustom(1, Box::pin(yield_to_others())),
             })
         });
+        let _ticks = TickGuard::new();
         let exports = self.linked.instantiate_async(&mut store).await.map_err(|error| explain(&store, &error))?;
         let configured = exports.mcp_bridge_plugin_hooks().call_configure(&mut store, &self.config).await;
         configured.map_err(|error| explain(&store, &error))?.map_err(|error| format!("refuses its config: {error}"))?;
@@ -81,6 +82,7 @@ impl PluginInstance {
         let (store, hooks) = (&mut self.store, self.exports.mcp_bridge_plugin_hooks());
         store.data_mut().epochs_left = self.epochs_per_call;
         store.set_epoch_deadline(1);
+        let _ticks = TickGuard::new();
         let verdict = match hook {
             Hook::BeforeStdin => hooks.call_before_stdin(store, line).await,
             Hook::AfterStdout => hooks.call_after_stdout(store, line).await,

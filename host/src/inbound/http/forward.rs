@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, Either, Full};
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::http::request::Parts;
-use hyper::{Response, StatusCode};
+use hyper::{HeaderMap, Response, StatusCode};
 use mcp_bridge_gate::CREDENTIAL_HEADERS;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -21,7 +22,7 @@ use crate::config::listener::ListenerOptions;
 use crate::engine::limits::CORE_FAILED;
 use crate::engine::status::{Health, Status};
 use crate::net::guarded_body::GuardedBody;
-use crate::net::headers::{header_list, header_map};
+use crate::net::headers::{HeaderFilter, append_all};
 use crate::wasm::machine::{self, Event, FailureKind, Reply};
 
 /// The core may read this far past the largest message, in search of its id.
@@ -37,14 +38,16 @@ pub(crate) struct Forwarder {
     inbox: Inbox,
     pub(super) status: Arc<Status>,
     next_channel: AtomicU64,
+    headers: HeaderFilter,
     max_message: usize,
     stall_timeout: Duration,
 }
 
 impl Forwarder {
-    pub(crate) fn new(options: &ListenerOptions, inbox: Inbox, status: Arc<Status>) -> Self {
+    pub(crate) fn new(options: &ListenerOptions, is_core_foreign: bool, inbox: Inbox, status: Arc<Status>) -> Self {
         let ListenerOptions { max_message, stall_timeout, .. } = *options;
-        Self { inbox, status, next_channel: AtomicU64::new(2), max_message, stall_timeout }
+        let headers = HeaderFilter::new(is_core_foreign, max_message);
+        Self { inbox, status, next_channel: AtomicU64::new(2), headers, max_message, stall_timeout }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -54,8 +57,8 @@ impl Forwarder {
     /// `target` is the path and the query, as the core is to see them.
     pub(super) async fn forward(
         &self,
-        head: &Parts,
-        target: &str,
+        head: Parts,
+        target: String,
         body: &mut Incoming,
         caller: u64,
     ) -> Result<Response<CoreBody>, Refusal> {
@@ -63,20 +66,21 @@ impl Forwarder {
         let (mut handle, to_core) = self.inbox.open(channel);
         let (sender, mut reply) = oneshot::channel();
         handle.reply = Some(sender);
-        let headers = header_list(&head.headers, &CREDENTIAL_HEADERS);
-        self.inbox.send(DriverInput::Request(
-            machine::Request { channel, method: head.method.to_string(), target: target.into(), headers, caller },
-            handle,
-        ));
+        let (method, headers) = (head.method.as_str().into(), self.headers.list(&head.headers, &CREDENTIAL_HEADERS));
+        let reply_headers = recycle(head);
+        let arrived = Vec::from(body.frame().now_or_never().flatten().map(data).transpose()?.unwrap_or_default());
+        let (room, is_whole) = (self.max_message.saturating_add(BODY_SLACK) - arrived.len(), body.is_end_stream());
+        let request = machine::Request { channel, method, target, headers, caller };
+        self.inbox.send(DriverInput::Request { request, handle, arrived, is_whole });
 
         let disconnect_guard = DisconnectGuard(to_core);
         let reply = tokio::select! {
             biased;
-            uploaded = self.upload(body, &disconnect_guard.0) => {
+            uploaded = self.upload(body, room, &disconnect_guard.0), if !is_whole => {
                 uploaded?;
                 reply.await
             }
-            early = &mut reply => early,
+            reply = &mut reply => reply,
         };
         let (Reply { status, headers, body, .. }, output) =
             reply.map_err(|_| if disconnect_guard.0.was_admitted() { CORE_FAILED } else { NOT_TAKEN })?;
@@ -85,21 +89,22 @@ impl Forwarder {
             None => Either::Left(reply_budget::counted(body.unwrap_or_default()).into()),
         });
         *response.status_mut() = StatusCode::from_u16(status).map_err(|_| CORE_FAILED)?;
-        *response.headers_mut() = header_map(headers).map_err(|reason| {
+        *response.headers_mut() = reply_headers;
+        append_all(response.headers_mut(), headers).map_err(|reason| {
             warn!("refused an action of the core: {reason}");
             CORE_FAILED
         })?;
         Ok(response)
     }
 
-    async fn upload(&self, body: &mut Incoming, to_core: &EventSender) -> Result<(), Refusal> {
-        let (mut room, mut lead) = (self.max_message.saturating_add(BODY_SLACK), 0);
+    async fn upload(&self, body: &mut Incoming, mut room: usize, to_core: &EventSender) -> Result<(), Refusal> {
+        let mut lead = 0;
         while !body.is_end_stream() {
             let frame = timeout(self.stall_timeout, body.frame())
                 .await
                 .map_err(|_| (408, "the request's body stalled (--stall-timeout)"))?;
             let Some(frame) = frame else { break };
-            let bytes = frame.map_err(|_| (400, "the request's body is incomplete"))?.into_data().unwrap_or_default();
+            let bytes = data(frame)?;
             room = room.checked_sub(bytes.len()).ok_or((413, "the message is too large (--max-message)"))?;
             lead += bytes.len();
             to_core.send_bytes(Event::Data, bytes.into()).await;
@@ -122,7 +127,8 @@ impl Handler for Forwarder {
     }
 
     async fn handle(&self, head: Parts, mut body: Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
-        let outcome = self.forward(&head, target(&head), &mut body, caller).await;
+        let target = target(&head).to_owned();
+        let outcome = self.forward(head, target, &mut body, caller).await;
         linger(body);
         outcome
     }
@@ -130,6 +136,16 @@ impl Handler for Forwarder {
 
 pub(super) fn target(head: &Parts) -> &str {
     head.uri.path_and_query().map_or("/", |target| target.as_str())
+}
+
+/// The request's map, emptied for the reply. hyper can reuse its read buffer only once nothing of the head is left.
+fn recycle(mut head: Parts) -> HeaderMap {
+    head.headers.clear();
+    head.headers
+}
+
+fn data(frame: hyper::Result<Frame<Bytes>>) -> Result<Bytes, Refusal> {
+    Ok(frame.map_err(|_| (400, "the request's body is incomplete"))?.into_data().unwrap_or_default())
 }
 
 /// Tells the core that the client has gone, unless the core has finished with it.

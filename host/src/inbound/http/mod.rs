@@ -5,6 +5,7 @@ mod forward;
 mod routes;
 mod service;
 mod timeouts;
+mod workers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,10 +22,11 @@ use service::{Handler, Service};
 use timeouts::TimedStream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tracing::{debug, info, warn};
+use workers::Workers;
 
 use crate::access::TokenValidator;
 use crate::config::listener::ListenerOptions;
@@ -46,6 +48,7 @@ struct Acceptor<H> {
     service: Arc<Service<H>>,
     tls: Option<TlsAcceptor>,
     permits: Arc<Semaphore>,
+    workers: Arc<Workers>,
     stop: watch::Receiver<()>,
 }
 
@@ -63,9 +66,15 @@ impl HttpFront {
         }
         let origin = format!("{scheme}://{}", bound[0]);
         let permits = Arc::new(Semaphore::new(options.max_connections.min(Semaphore::MAX_PERMITS)));
+        let workers = Arc::new(Workers::new(options.workers));
         let (stop, stopped) = watch::channel(());
-        let acceptor =
-            Acceptor { service: Arc::new(Service::new(options, tokens, handler)), tls, permits, stop: stopped };
+        let acceptor = Acceptor {
+            service: Arc::new(Service::new(options, tokens, handler)),
+            tls,
+            permits,
+            workers,
+            stop: stopped,
+        };
         listeners.into_iter().for_each(|listener| _ = tokio::spawn(acceptor.clone().accept(listener)));
         Ok(Self { origin, stop })
     }
@@ -83,6 +92,7 @@ impl<H> Clone for Acceptor<H> {
             service: self.service.clone(),
             tls: self.tls.clone(),
             permits: self.permits.clone(),
+            workers: self.workers.clone(),
             stop: self.stop.clone(),
         }
     }
@@ -93,19 +103,32 @@ impl<H: Handler> Acceptor<H> {
         loop {
             let accepted = listen::accept(&listener, |error| warn!("cannot accept a connection: {error}"));
             let (stream, peer) = tokio::select! { accepted = accepted => accepted, _ = self.stop.changed() => return };
-            tokio::spawn(self.clone().handshake(stream, peer));
+            if let Err(error) = self.spawn(stream, peer) {
+                warn!("cannot accept a connection: {error}");
+            }
         }
     }
 
-    async fn handshake(self, stream: TcpStream, peer: SocketAddr) {
+    fn spawn(&self, stream: TcpStream, peer: SocketAddr) -> std::io::Result<()> {
+        let permit = self.permits.clone().try_acquire_owned().ok();
+        let Some(workers) = self.workers.place(self.tls.is_some()) else {
+            tokio::spawn(self.clone().handshake(stream, peer, permit));
+            return Ok(());
+        };
+        // A socket wakes the runtime that it was registered with.
+        let _entered = workers.enter();
+        workers.spawn(self.clone().handshake(TcpStream::from_std(stream.into_std()?)?, peer, permit));
+        Ok(())
+    }
+
+    async fn handshake(self, stream: TcpStream, peer: SocketAddr, permit: Option<OwnedSemaphorePermit>) {
         _ = stream.set_nodelay(true);
-        let permit = self.permits.clone().try_acquire_owned();
         // One that is over the limit gets a moment to ask, and is then told why not.
-        let time_limit = if permit.is_ok() { self.service.options.header_timeout } else { Duration::from_secs(1) };
+        let time_limit = if permit.is_some() { self.service.options.header_timeout } else { Duration::from_secs(1) };
         match self.tls.clone() {
-            None => self.serve(stream, peer, time_limit, permit.is_ok()).await,
+            None => self.serve(stream, peer, time_limit, permit.is_some()).await,
             Some(tls) => match timeout(time_limit, tls.accept(stream)).await {
-                Ok(Ok(stream)) => self.serve(stream, peer, time_limit, permit.is_ok()).await,
+                Ok(Ok(stream)) => self.serve(stream, peer, time_limit, permit.is_some()).await,
                 Ok(Err(error)) => debug!("a TLS handshake with {} failed: {error}", peer.ip()),
                 Err(_) => log_drop(peer, "its TLS handshake took too long (--header-timeout)"),
             },

@@ -70,11 +70,11 @@ impl Routes {
         json!({ "servers": Vec::from_iter(self.routes.iter().map(describe)) })
     }
 
-    async fn route(&self, head: &Parts, body: &mut Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
+    async fn route(&self, head: Parts, body: &mut Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
         if head.method == Method::GET && head.uri.path().trim_end_matches('/') == PREFIX.trim_end_matches('/') {
             return Ok(json_response(StatusCode::OK, &self.states()));
         }
-        let Some((server, target)) = self.resolve(forward::target(head)) else {
+        let Some((server, target)) = self.resolve(forward::target(&head)) else {
             let names = Vec::from_iter(self.routes.iter().filter_map(|route| route.name.as_deref())).join(", ");
             let reason = format!("not found: each server is at {PREFIX}NAME{}, and the names are: {names}", self.path);
             return Ok(error_response(StatusCode::NOT_FOUND, code::INVALID_REQUEST, &reason));
@@ -87,7 +87,7 @@ impl Routes {
             response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(1));
             return Ok(response);
         }
-        server.forward(head, &target, body, caller).await
+        server.forward(head, target, body, caller).await
     }
 }
 
@@ -114,7 +114,7 @@ impl Handler for Routes {
     }
 
     async fn handle(&self, head: Parts, mut body: Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
-        let outcome = self.route(&head, &mut body, caller).await;
+        let outcome = self.route(head, &mut body, caller).await;
         linger(body);
         outcome
     }

@@ -69,10 +69,10 @@ impl<H: Handler> Service<H> {
     ) -> Result<Response<Either<Full<Bytes>, H::Body>>, Infallible> {
         phase.set_handling(true);
         let (head, body) = request.into_parts();
-        // The query may hold a session's id.
-        let (method, uri, began) =
-            (head.method.clone(), head.uri.clone(), tracing::enabled!(tracing::Level::DEBUG).then(Instant::now));
-        let request = || format!("{method:.20} {:.200} from {peer}", uri.path());
+        // The query may hold a session's id. A copy of the path leaves hyper free to reuse its read buffer.
+        let (method, path) = (head.method.clone(), head.uri.path().to_owned());
+        let began = tracing::enabled!(tracing::Level::DEBUG).then(Instant::now);
+        let request = || format!("{method:.20} {path:.200} from {peer}");
         let outcome = match self.authorize(&head, peer, has_permit).await.unwrap_or_else(Verdict::Answer) {
             Verdict::Answer(answer) => {
                 linger(body);
@@ -133,7 +133,7 @@ impl<H: Handler> Service<H> {
         let caller = match key_holder {
             Some(caller) => caller,
             None => {
-                let outcome = tokens.identify(&request, path, &headers).await;
+                let outcome = Box::pin(tokens.identify(&request, path, &headers)).await;
                 outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?
             }
         };
