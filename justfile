@@ -123,6 +123,10 @@ bench *args: build wasm
     benches/install-rivals.sh "$MCP_BRIDGE_RIVALS"
     cargo run --release {{ benches }} -- "$@"
 
+# Keep the release binary under load, for a profiler: `profile serve`, or `profile --help`
+profile *args: build
+    cargo run --release {{ benches }} -- profile "$@"
+
 # Make calls from many clients among random faults
 soak calls="1000000": build
     cd tests && SOAK_CALLS=$1 node --test-reporter=spec soak/faults.test.ts

@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `{bridge}` | the binary under test |
 //! | `{benches}` | this crate's folder |
+//! | `{scratch}` | a folder for files that a suite makes |
 //! | `{wasm}` | the folder that `just wasm` fills |
 //! | `{rivals}` | the folder that `install-rivals.sh` fills |
 //! | `{port}` | a free port; the client then speaks HTTP to it, and otherwise stdio |
@@ -13,8 +14,13 @@
 //! | `{echo}` | the stdio echo server's command, as several words |
 //! | `{echo-script}` | the same as one word, for a shell that it replaces |
 //! | `{echo-program}` | its first word |
+//! | `{era}` | the era that the echo server is to speak |
 //! | `{file}` | a file that holds what follows `<<` |
 
+use clap::ValueEnum;
+
+use self::Direction::{Connect, Serve};
+use crate::era::Era;
 use crate::load::Address;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +33,7 @@ pub enum Kind {
     Native,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Direction {
     /// An HTTP client reaches a stdio server.
     Serve,
@@ -39,9 +45,13 @@ pub struct Contender {
     pub name: &'static str,
     pub kind: Kind,
     pub address: Address,
-    serve: Option<&'static str>,
-    connect: Option<&'static str>,
+    /// Each with the eras in which it carries a client to a server of the same era.
+    commands: &'static [(Direction, &'static [Era], &'static str)],
 }
+
+const LEGACY: &[Era] = &[Era::Legacy];
+const MODERN: &[Era] = &[Era::Modern];
+const BOTH_ERAS: &[Era] = &Era::BOTH;
 
 const OUR_SERVE: &str = "{bridge} serve --log-level none --port {port} -- {echo}";
 const OUR_CONNECT: &str = "{bridge} connect --log-level none {url}";
@@ -54,91 +64,121 @@ pub const CONTENDERS: &[Contender] = &[
         name: "mcp-bridge",
         kind: Kind::Ours,
         address: Address::USUAL,
-        serve: Some(OUR_SERVE),
-        connect: Some(OUR_CONNECT),
+        commands: &[(Serve, BOTH_ERAS, OUR_SERVE), (Connect, BOTH_ERAS, OUR_CONNECT)],
     },
     Contender {
         name: "supergateway",
         kind: Kind::Script,
         address: Address::USUAL,
-        // Without --stateful it starts a server for every request.
-        serve: Some(
-            "node --require {benches}/loopback.cjs {benches}/node_modules/supergateway/dist/index.js \
-             --stdio {echo-script} --outputTransport streamableHttp --stateful --port {port} \
-             --logLevel none",
-        ),
-        connect: Some(
-            "node {benches}/node_modules/supergateway/dist/index.js --streamableHttp {url} \
-             --logLevel none",
-        ),
+        commands: &[
+            // Without --stateful it starts a server for every legacy request, as it does for every modern one.
+            (
+                Serve,
+                BOTH_ERAS,
+                "node --require {benches}/loopback.cjs {benches}/node_modules/supergateway/dist/index.js \
+                 --stdio {echo-script} --outputTransport streamableHttp --stateful --port {port} --logLevel none",
+            ),
+            (
+                Connect,
+                LEGACY,
+                "node {benches}/node_modules/supergateway/dist/index.js --streamableHttp {url} --logLevel none",
+            ),
+        ],
     },
     Contender {
         name: "mcp-remote",
         kind: Kind::Script,
         address: Address::USUAL,
-        serve: None,
-        connect: Some(
-            "node {benches}/node_modules/mcp-remote/dist/proxy.js {url} --transport http-only \
-             --allow-http --disable-cookies --silent",
-        ),
+        commands: &[
+            (
+                Connect,
+                LEGACY,
+                "node {benches}/node_modules/mcp-remote/dist/proxy.js {url} --transport http-only \
+                 --allow-http --disable-cookies --silent",
+            ),
+            (
+                Connect,
+                MODERN,
+                "node {benches}/node_modules/mcp-remote/dist/proxy.js {url} --transport http-only \
+                 --allow-http --disable-cookies --silent --protocol auto",
+            ),
+        ],
     },
     Contender {
         name: "mcp-proxy (npm)",
         kind: Kind::Script,
         address: Address::USUAL,
-        serve: Some(
-            "node {benches}/node_modules/mcp-proxy/dist/bin/mcp-proxy.mjs --host 127.0.0.1 --port {port} \
-             --server stream --no-eventStore --no-modern -- {echo}",
-        ),
-        connect: None,
+        commands: &[
+            (
+                Serve,
+                LEGACY,
+                "node {benches}/node_modules/mcp-proxy/dist/bin/mcp-proxy.mjs --host 127.0.0.1 --port {port} \
+                 --server stream --no-eventStore --no-modern -- {echo}",
+            ),
+            (
+                Serve,
+                MODERN,
+                "node {benches}/node_modules/mcp-proxy/dist/bin/mcp-proxy.mjs --host 127.0.0.1 --port {port} \
+                 --server stream --no-eventStore --upstreamProtocol modern -- {echo}",
+            ),
+        ],
     },
     Contender {
         name: "mcp-proxy (PyPI)",
         kind: Kind::Script,
         address: Address::USUAL,
-        serve: Some("{rivals}/python/bin/mcp-proxy --log-level ERROR --port {port} -- {echo}"),
-        connect: Some("{rivals}/python/bin/mcp-proxy --log-level ERROR --transport streamablehttp {url}"),
+        commands: &[
+            (Serve, LEGACY, "{rivals}/python/bin/mcp-proxy --log-level ERROR --port {port} -- {echo}"),
+            (Connect, LEGACY, "{rivals}/python/bin/mcp-proxy --log-level ERROR --transport streamablehttp {url}"),
+        ],
     },
     Contender {
         name: "mcp-proxy (crate)",
         kind: Kind::Native,
-        address: Address { path: "/", namespace: "e/", bearer: None },
-        serve: Some(
+        address: Address { path: "/", namespace: "e/", bearer: None, tls: None },
+        commands: &[(
+            Serve,
+            LEGACY,
             r#"{rivals}/mcp-proxy/bin/mcp-proxy --config {file}.toml <<
             proxy = { name = "bench", listen = { host = "127.0.0.1", port = {port} } }
-            backends = [{ name = "e", transport = "stdio", command = "{echo-program}", args = ["echo"] }]
+            backends = [{ name = "e", transport = "stdio", command = "{echo-program}", args = ["echo", "--era={era}"] }]
             observability = { log_level = "off" }"#,
-        ),
-        connect: None,
+        )],
     },
     Contender {
         name: "stdio2http",
         kind: Kind::Native,
         address: Address::USUAL,
-        serve: Some(
-            "{rivals}/stdio2http/bin/stdio2http --command {echo-program} --arg echo --host 127.0.0.1 \
-             --port {port} --log-level error",
-        ),
-        connect: None,
+        commands: &[(
+            Serve,
+            LEGACY,
+            "{rivals}/stdio2http/bin/stdio2http --command {echo-program} --arg echo --arg=--era={era} \
+             --host 127.0.0.1 --port {port} --log-level error",
+        )],
     },
     Contender {
         name: "mcp-stdio-proxy",
         kind: Kind::Native,
         address: Address::USUAL,
-        serve: Some(
-            r#"{rivals}/mcp-stdio-proxy/bin/mcp-proxy proxy --quiet --port {port} --config-file {file}.json <<
-            {"mcpServers": {"echo": {"command": "{echo-program}", "args": ["echo"]}}}"#,
-        ),
-        connect: Some(
-            "{rivals}/mcp-stdio-proxy/bin/mcp-proxy convert --quiet --protocol stream --ping-interval 0 {url}",
-        ),
+        commands: &[
+            (
+                Serve,
+                LEGACY,
+                r#"{rivals}/mcp-stdio-proxy/bin/mcp-proxy proxy --quiet --port {port} --config-file {file}.json <<
+            {"mcpServers": {"echo": {"command": "{echo-program}", "args": ["echo", "--era={era}"]}}}"#,
+            ),
+            (
+                Connect,
+                LEGACY,
+                "{rivals}/mcp-stdio-proxy/bin/mcp-proxy convert --quiet --protocol stream --ping-interval 0 {url}",
+            ),
+        ],
     },
     Contender {
         name: "bare server",
         kind: Kind::Bare,
         address: Address::USUAL,
-        serve: Some(BARE_HTTP),
-        connect: Some(BARE_HTTP),
+        commands: &[(Serve, BOTH_ERAS, BARE_HTTP), (Connect, BOTH_ERAS, BARE_HTTP)],
     },
 ];
 
@@ -158,13 +198,18 @@ impl Direction {
             Self::Connect => OUR_CONNECT,
         }
     }
+
+    pub fn relay_command(self) -> &'static str {
+        match self {
+            Self::Serve => "{echo-program} relay serve {port} -- {echo}",
+            Self::Connect => "{echo-program} relay connect {url}",
+        }
+    }
 }
 
 impl Contender {
-    pub fn command(&self, direction: Direction) -> Option<&'static str> {
-        match direction {
-            Direction::Serve => self.serve,
-            Direction::Connect => self.connect,
-        }
+    pub fn command(&self, direction: Direction, era: Era) -> Option<&'static str> {
+        let found = self.commands.iter().find(|(own, eras, _)| *own == direction && eras.contains(&era));
+        found.map(|&(.., command)| command)
     }
 }

@@ -10,6 +10,8 @@ pub enum Era {
 }
 
 impl Era {
+    pub const BOTH: [Self; 2] = [Self::Legacy, Self::Modern];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Legacy => "legacy",

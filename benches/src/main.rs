@@ -2,6 +2,7 @@
 
 mod chart;
 mod contenders;
+mod cpu;
 mod echo;
 mod era;
 mod http;
@@ -9,6 +10,9 @@ mod load;
 mod memory;
 mod payload;
 mod process;
+mod procfs;
+mod profile;
+mod relay;
 mod report;
 mod rig;
 mod sampling;
@@ -19,7 +23,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::task::LocalSet;
 
 use crate::sampling::Effort;
@@ -35,31 +39,37 @@ struct Cli {
     #[arg(long)]
     quick: bool,
     #[command(subcommand)]
-    peer: Option<Peer>,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
-enum Peer {
+enum Command {
+    /// Keep one bridge under load, for a profiler to watch
+    Profile(profile::Options),
     /// Be the echo server
     Echo(echo::Options),
+    /// Be the relay that only copies bytes
+    #[command(subcommand)]
+    Relay(relay::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     let cli = Cli::parse();
     let tasks = LocalSet::new();
-    if let Some(Peer::Echo(options)) = cli.peer {
-        tasks.run_until(echo::serve(options)).await?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let suites = match cli.suites.as_slice() {
-        [] => Suite::value_variants(),
-        chosen => chosen,
-    };
-    let effort = if cli.quick { Effort::QUICK } else { Effort::FULL };
     allow_many_connections()?;
-    report::print_conditions(cli.quick)?;
-    Ok(tasks.run_until(run(suites, effort)).await)
+    match cli.command {
+        Some(Command::Profile(options)) => tasks.run_until(profile::run(options)).await?,
+        Some(Command::Echo(options)) => tasks.run_until(echo::serve(options)).await?,
+        Some(Command::Relay(options)) => relay::run(options)?,
+        None => {
+            let suites = if cli.suites.is_empty() { Suite::value_variants() } else { &cli.suites };
+            let effort = if cli.quick { Effort::QUICK } else { Effort::FULL };
+            report::print_conditions(cli.quick)?;
+            return Ok(tasks.run_until(run(suites, effort)).await);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// A suite that fails does not cost the figures of the others.
@@ -80,7 +90,6 @@ async fn run(suites: &[Suite], effort: Effort) -> ExitCode {
 
 /// A thousand calls in flight pass the usual soft limit on descriptors. Children inherit this.
 fn allow_many_connections() -> Result<()> {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    Ok(setrlimit(Resource::Nofile, limit)?)
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
 }

@@ -6,7 +6,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 /// The children's home, their config files and Node's compile cache.
 pub const SCRATCH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node_modules/.cache");
@@ -56,7 +57,7 @@ impl Drop for Process {
     /// Asks first, so that a bridge ends its own children and Node saves its compile cache.
     fn drop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
-            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            let _ = kill(Pid::from_raw(self.id().cast_signed()), Signal::SIGTERM);
         }
         let asked = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && asked.elapsed() < EXIT_LIMIT {

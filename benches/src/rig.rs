@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::contenders::BARE_HTTP;
+use crate::cpu::{CpuClocks, CpuTime};
 use crate::era::Era;
 use crate::load::{Address, Call, Client, HttpClient, Run, StdioClient, Until};
 use crate::memory;
 use crate::process::{Process, SCRATCH, free_port};
+use crate::procfs::ProcessTree;
 use crate::sampling::Effort;
 
 /// The load under which calls a second are counted, unless a suite says otherwise.
@@ -23,11 +25,17 @@ pub struct Peers {
     pub piece: Option<usize>,
 }
 
+impl Peers {
+    pub fn of(era: Era) -> Self {
+        Self { client: era, server: era, piece: None }
+    }
+}
+
 /// The fields end in this order: the client leaves first, and the server last.
 pub struct Rig {
     client: Client,
     bridge: Process,
-    _upstream: Option<Process>,
+    upstream: Option<Process>,
     command: String,
     pub port: u16,
     /// From the spawn to the first tool call's answer.
@@ -49,6 +57,15 @@ impl Rig {
         run.with_context(|| format!("calling through `{}`", self.command))
     }
 
+    /// Also gives the CPU time for each of the run's calls.
+    pub async fn run_with_cpu_time(&mut self, call: &Call, in_flight: usize, time: Duration) -> Result<(Run, CpuTime)> {
+        let processes = self.processes()?;
+        let before = CpuClocks::read(&processes)?;
+        let run = self.run(call, in_flight, Until::Elapsed(time)).await?;
+        let per_call = CpuClocks::read(&processes)?.since(&before, run.calls());
+        Ok((run, per_call))
+    }
+
     pub async fn median_seconds(&mut self, call: &Call, time: Duration) -> Result<f64> {
         Ok(self.run(call, 1, Until::Elapsed(time)).await?.median_seconds())
     }
@@ -67,12 +84,22 @@ impl Rig {
         Ok(())
     }
 
+    pub fn pid(&self) -> u32 {
+        self.bridge.id()
+    }
+
+    pub fn processes(&self) -> Result<ProcessTree> {
+        let mut tree = ProcessTree::of(self.pid())?;
+        tree.echo_servers.extend(self.upstream.as_ref().map(Process::id));
+        Ok(tree)
+    }
+
     pub fn resident_bytes(&self) -> Result<f64> {
-        memory::resident_bytes(self.bridge.id())
+        memory::resident_bytes(self.pid())
     }
 
     pub fn peak_bytes(&self) -> Result<f64> {
-        memory::peak_bytes(self.bridge.id())
+        memory::peak_bytes(self.pid())
     }
 
     async fn try_start(command: &str, peers: Peers, address: Address) -> Result<Self> {
@@ -95,7 +122,7 @@ impl Rig {
         client.greet().await?;
         client.run(&Call::small(), 1, Until::Calls(1)).await?;
         let start = bridge.spawned.elapsed();
-        Ok(Self { client, bridge, _upstream: upstream, command: command.to_owned(), port, start })
+        Ok(Self { client, bridge, upstream, command: command.to_owned(), port, start })
     }
 }
 
@@ -104,10 +131,12 @@ fn expand(command: &str, peers: Peers, port: u16, url: &str) -> Result<Vec<Strin
     let values = [
         ("{bridge}", bridge_binary()),
         ("{benches}", env!("CARGO_MANIFEST_DIR").to_owned()),
+        ("{scratch}", SCRATCH.to_owned()),
         ("{wasm}", wasm_folder()),
         ("{rivals}", built("MCP_BRIDGE_RIVALS", "rivals")),
         ("{port}", port.to_string()),
         ("{url}", url.to_owned()),
+        ("{era}", peers.server.name().to_owned()),
         ("{echo-program}", echo[0].clone()),
     ];
     let fill = |text: &str| values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));

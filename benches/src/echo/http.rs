@@ -59,12 +59,11 @@ const ANSWERED: &str = head!("200 OK", "Content-Type: application/json");
 
 /// Writes the response's body and returns its head.
 fn respond(request: &Message, answerer: &mut Answerer, body: &mut Vec<u8>) -> Result<&'static str> {
-    match request.start_line.split_once(" /mcp ") {
-        Some(("POST", _)) => {}
-        Some(_) => return Ok(head!("405 Method Not Allowed", "Allow: POST")),
-        None => return Ok(head!("404 Not Found")),
+    if !request.start_line.starts_with("POST /mcp ") {
+        let is_endpoint = request.start_line.contains(" /mcp ");
+        return Ok(if is_endpoint { head!("405 Method Not Allowed", "Allow: POST") } else { head!("404 Not Found") });
     }
-    let lacks_session = answerer.era == Era::Legacy && request.session.is_none();
+    let lacks_session = answerer.era == Era::Legacy && request.session.is_empty();
     Ok(match answerer.answer(&request.body, body)? {
         Outcome::Initialized => {
             head!("200 OK", "Content-Type: application/json", "Mcp-Session-Id: echo-session")
@@ -72,6 +71,10 @@ fn respond(request: &Message, answerer: &mut Answerer, body: &mut Vec<u8>) -> Re
         _ if lacks_session => {
             body.clear();
             head!("400 Bad Request")
+        }
+        Outcome::Listening => {
+            body.clear();
+            head!("501 Not Implemented")
         }
         Outcome::Silent => head!("202 Accepted"),
         Outcome::UnknownMethod if answerer.era == Era::Modern => {

@@ -2,6 +2,7 @@
 
 mod answer;
 mod http;
+mod pattern;
 mod stdio;
 
 use std::num::NonZeroUsize;

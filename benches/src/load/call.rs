@@ -113,9 +113,9 @@ impl Call {
         Ok(write!(out, "}}}}")?)
     }
 
-    /// Fails unless `answer` is the right one, in the right era's form, for the call with `id`.
-    pub fn check(&self, era: Era, id: u64, answer: &Answer) -> Result<()> {
-        let result = &answer.result;
+    /// Fails unless `answer` is the right one, in the right era's form, for the call with its id.
+    pub fn check(&self, era: Era, answer: &Answer) -> Result<()> {
+        let (id, result) = (answer.id, &answer.result);
         let text = result.content.first().map(|block| block.text.get());
         let has_content = match self {
             Self::Greeting => match era {
@@ -131,12 +131,7 @@ impl Call {
             }
         };
         let has_form = result.result_type == (era == Era::Modern).then_some("complete");
-        ensure!(
-            answer.id == id && has_content && has_form,
-            "wrong answer to {} call {id}: {}",
-            era.name(),
-            excerpt(answer.message)
-        );
+        ensure!(has_content && has_form, "wrong answer to {} call {id}: {}", era.name(), excerpt(answer.message));
         Ok(())
     }
 }
@@ -162,7 +157,7 @@ mod tests {
     use super::*;
 
     fn accepts(call: &Call, era: Era, message: &str) -> bool {
-        matches!(Answer::parse(message.as_bytes()), Ok(Some(answer)) if call.check(era, 7, &answer).is_ok())
+        matches!(Answer::parse(message.as_bytes()), Ok(Some(answer)) if call.check(era, &answer).is_ok())
     }
 
     #[test]

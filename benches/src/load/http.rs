@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::fmt::Write;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use super::call::{Answer, INITIALIZED, excerpt};
-use super::{Call, Run, Tally, Until, unless_hung};
+use super::call::{INITIALIZED, excerpt};
+use super::exchange::{Exchange, FIRST_ID};
+use super::{Call, GetStream, HANG, Run, Tally, Until, unless_hung};
 use crate::era::Era;
 use crate::http::{Connection, Message};
 
@@ -26,10 +28,11 @@ pub struct Address {
     /// What the bridge puts before the names of tools.
     pub namespace: &'static str,
     pub bearer: Option<String>,
+    pub tls: Option<Arc<ClientConfig>>,
 }
 
 impl Address {
-    pub const USUAL: Self = Self { path: "/mcp", namespace: "", bearer: None };
+    pub const USUAL: Self = Self { path: "/mcp", namespace: "", bearer: None, tls: None };
 }
 
 pub struct HttpClient {
@@ -43,7 +46,7 @@ struct Endpoint {
     address: Address,
     era: Era,
     piece: Option<usize>,
-    last_id: Cell<u64>,
+    next_id: Cell<u64>,
     /// Calls take these in turn.
     sessions: RefCell<Vec<String>>,
 }
@@ -55,6 +58,15 @@ struct Buffers {
     response: Message,
 }
 
+/// What the callers of one run share.
+struct Work {
+    is_greeting: bool,
+    /// It lacks the session and the length.
+    head: String,
+    exchange: RefCell<Exchange>,
+    tally: RefCell<Tally>,
+}
+
 struct Caller {
     endpoint: Rc<Endpoint>,
     connection: Connection,
@@ -63,86 +75,90 @@ struct Caller {
 
 impl HttpClient {
     pub fn new(port: u16, address: Address, era: Era, piece: Option<usize>) -> Self {
-        let (last_id, sessions) = Default::default();
-        Self { endpoint: Rc::new(Endpoint { port, address, era, piece, last_id, sessions }), spare: Vec::new() }
+        let (next_id, sessions) = (Cell::new(FIRST_ID), RefCell::default());
+        Self { endpoint: Rc::new(Endpoint { port, address, era, piece, next_id, sessions }), spare: Vec::new() }
     }
 
     /// Greets the server as `clients` new clients. Later calls use their sessions too.
     pub async fn greet(&mut self, clients: usize) -> Result<()> {
         let run = self.run(&Call::Greeting, clients.min(GREETERS), Until::Calls(clients));
-        unless_hung(run).await.map(drop)
+        unless_hung(HANG, run).await.map(drop)
     }
 
     pub fn sessions(&self) -> usize {
         self.endpoint.sessions.borrow().len()
     }
 
+    /// Opens the GET stream of the newest session.
+    pub fn open_get_stream(&self) -> Result<GetStream> {
+        let sessions = self.endpoint.sessions.borrow();
+        let mut request = self.endpoint.head("GET", "Accept: text/event-stream\r\n");
+        add_session(sessions.last().context("the bridge gave out no session id")?, &mut request);
+        GetStream::open(self.endpoint.port, &(request + "\r\n"))
+    }
+
     pub(super) async fn run(&mut self, call: &Call, in_flight: usize, until: Until) -> Result<Run> {
         // Connections are new for each run, since servers close idle ones.
         let mut callers = Vec::new();
         for _ in 0..in_flight {
-            let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.endpoint.port)).await?;
             callers.push(Caller {
                 endpoint: self.endpoint.clone(),
-                connection: Connection::new(stream)?,
+                connection: self.endpoint.connect().await?,
                 buffers: self.spare.pop().unwrap_or_default(),
             });
         }
-        let tally = Rc::new(RefCell::new(Tally::new(until)));
+        let work = Rc::new(Work {
+            is_greeting: matches!(call, Call::Greeting),
+            head: self.endpoint.head_for(call),
+            exchange: Exchange::new(call, self.endpoint.era, self.endpoint.address.namespace)?.into(),
+            tally: Tally::new(until).into(),
+        });
         let mut tasks = JoinSet::new();
         for caller in callers {
-            tasks.spawn_local(caller.keep_calling(call.clone(), tally.clone()));
+            tasks.spawn_local(caller.keep_calling(work.clone()));
         }
         while let Some(buffers) = tasks.join_next().await {
             self.spare.push(buffers??);
         }
-        Ok(tally.borrow_mut().finish())
+        Ok(work.tally.borrow_mut().finish())
     }
 }
 
 impl Caller {
-    async fn keep_calling(mut self, call: Call, tally: Rc<RefCell<Tally>>) -> Result<Buffers> {
-        let era = self.endpoint.era;
-        while tally.borrow_mut().start_call() {
-            let id = self.endpoint.last_id.get() + 1;
-            self.endpoint.last_id.set(id);
-            self.buffers.request.clear();
-            call.write(era, self.endpoint.address.namespace, id, &mut self.buffers.request)?;
-            self.write_head_for(&call, id)?;
+    async fn keep_calling(mut self, work: Rc<Work>) -> Result<Buffers> {
+        while work.tally.borrow_mut().start_call() {
+            let id = self.endpoint.next_id.replace(self.endpoint.next_id.get() + 1);
+            self.write_request(&work, id);
             let sent = Instant::now();
             let arrived = self.post("200").await?;
-            check_response(&call, era, id, &self.buffers.response)?;
-            tally.borrow_mut().record(sent, arrived);
-            if era == Era::Legacy && matches!(call, Call::Greeting) {
+            check_response(&mut work.exchange.borrow_mut(), id, &self.buffers.response)?;
+            work.tally.borrow_mut().record(sent, arrived);
+            if work.is_greeting && self.endpoint.era == Era::Legacy {
                 self.confirm_session().await?;
             }
         }
         Ok(self.buffers)
     }
 
+    fn write_request(&mut self, work: &Work, id: u64) {
+        let Buffers { head, request, .. } = &mut self.buffers;
+        head.clone_from(&work.head);
+        let sessions = self.endpoint.sessions.borrow();
+        if !work.is_greeting && !sessions.is_empty() {
+            add_session(&sessions[id as usize % sessions.len()], head);
+        }
+        request.clear();
+        work.exchange.borrow().write_request(id, request);
+    }
+
     async fn confirm_session(&mut self) -> Result<()> {
-        let session = self.buffers.response.session.take();
-        self.endpoint.write_head(session.as_deref(), &mut self.buffers.head)?;
+        let session = Some(self.buffers.response.session.clone()).filter(|session| !session.is_empty());
+        if let Some(session) = &session {
+            add_session(session, &mut self.buffers.head);
+        }
         INITIALIZED.as_bytes().clone_into(&mut self.buffers.request);
         self.post("202").await?;
         self.endpoint.sessions.borrow_mut().extend(session);
-        Ok(())
-    }
-
-    fn write_head_for(&mut self, call: &Call, id: u64) -> Result<()> {
-        let (era, head) = (self.endpoint.era, &mut self.buffers.head);
-        let sessions = self.endpoint.sessions.borrow();
-        let session = match call {
-            Call::Greeting => None,
-            _ => (id as usize).checked_rem(sessions.len()).map(|turn| sessions[turn].as_str()),
-        };
-        self.endpoint.write_head(session, head)?;
-        if era == Era::Modern {
-            write!(head, "Mcp-Method: {}\r\n", call.method(era))?;
-            if let Some(tool) = call.tool() {
-                write!(head, "Mcp-Name: {tool}\r\n")?;
-            }
-        }
         Ok(())
     }
 
@@ -151,7 +167,7 @@ impl Caller {
         self.connection.send(head, request, self.endpoint.piece).await?;
         let arrived = self.connection.receive(response).await?;
         ensure!(
-            response.start_line.split(' ').nth(1) == Some(status),
+            response.status() == Some(status),
             "expected {status}, got {}: {}",
             response.start_line,
             excerpt(&response.body)
@@ -161,37 +177,49 @@ impl Caller {
 }
 
 impl Endpoint {
-    fn write_head(&self, session: Option<&str>, head: &mut String) -> Result<()> {
-        head.clear();
-        write!(
-            head,
-            "POST {} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nContent-Type: application/json\r\n\
-             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: {}\r\n",
-            self.address.path,
-            self.port,
-            self.era.revision()
-        )?;
-        if let Some(token) = &self.address.bearer {
-            write!(head, "Authorization: Bearer {token}\r\n")?;
+    async fn connect(&self) -> Result<Connection> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
+        match &self.address.tls {
+            Some(config) => Connection::with_tls(stream, config.clone()).await,
+            None => Connection::new(stream),
         }
-        if let Some(session) = session {
-            write!(head, "Mcp-Session-Id: {session}\r\n")?;
+    }
+
+    fn head_for(&self, call: &Call) -> String {
+        let mut head =
+            self.head("POST", "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n");
+        if self.era == Era::Modern {
+            head += &format!("Mcp-Method: {}\r\n", call.method(self.era));
+            head.extend(call.tool().map(|tool| format!("Mcp-Name: {}{tool}\r\n", self.address.namespace)));
         }
-        Ok(())
+        head
+    }
+
+    fn head(&self, method: &str, headers: &str) -> String {
+        let (path, port, revision) = (self.address.path, self.port, self.era.revision());
+        let mut head = format!(
+            "{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{headers}MCP-Protocol-Version: {revision}\r\n"
+        );
+        head.extend(self.address.bearer.iter().map(|token| format!("Authorization: Bearer {token}\r\n")));
+        head
     }
 }
 
-fn check_response(call: &Call, era: Era, id: u64, response: &Message) -> Result<()> {
+fn add_session(session: &str, head: &mut String) {
+    head.extend(["Mcp-Session-Id: ", session, "\r\n"]);
+}
+
+fn check_response(exchange: &mut Exchange, id: u64, response: &Message) -> Result<()> {
     let mut answers = 0;
     let mut check = |message: &[u8]| -> Result<()> {
-        if let Some(answer) = Answer::parse(message)? {
-            call.check(era, id, &answer)?;
+        if let Some(answered) = exchange.check(message)? {
+            ensure!(answered == id, "call {id} got the answer to call {answered}");
             answers += 1;
         }
         Ok(())
     };
     if response.is_event_stream {
-        event_data(&response.body).iter().try_for_each(|data| check(data))?;
+        for_each_event(&response.body, check)?;
     } else {
         check(&response.body)?;
     }
@@ -199,20 +227,20 @@ fn check_response(call: &Call, era: Era, id: u64, response: &Message) -> Result<
     Ok(())
 }
 
-/// The data of each complete event that has any.
-fn event_data(stream: &[u8]) -> Vec<Cow<'_, [u8]>> {
-    let (mut events, mut data, mut start) = (Vec::new(), Cow::Borrowed(&[][..]), 0);
+/// Visits the data of each complete event that has any.
+fn for_each_event(stream: &[u8], mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (mut data, mut start) = (Cow::Borrowed(&[][..]), 0);
     for end in memchr::memchr_iter(b'\n', stream) {
         let line = stream[start..end].trim_ascii_end();
         start = end + 1;
         match line.strip_prefix(b"data:") {
             Some(first) if data.is_empty() => data = Cow::Borrowed(first),
             Some(more) => data.to_mut().extend_from_slice(more),
-            None if line.is_empty() && !data.is_empty() => events.push(std::mem::take(&mut data)),
+            None if line.is_empty() && !data.is_empty() => visit(&std::mem::take(&mut data))?,
             None => {}
         }
     }
-    events
+    Ok(())
 }
 
 #[cfg(test)]
@@ -223,7 +251,7 @@ mod tests {
     fn a_stream_must_hold_exactly_one_complete_answer() {
         let passes = |stream: &str| {
             let response = Message { is_event_stream: true, body: stream.into(), ..Message::default() };
-            check_response(&Call::echo(0), Era::Legacy, 7, &response).is_ok()
+            check_response(&mut Exchange::new(&Call::echo(0), Era::Legacy, "").unwrap(), 7, &response).is_ok()
         };
         let preamble = ": hello\n\nid: 1\ndata: \n\ndata: {\"method\":\"notifications/progress\"}\n\n";
         let answer = "data: {\"id\":7,\r\ndata: \"result\":{\"content\":[{\"text\":\"7:\"}]}}\r\n\r\n";
@@ -231,5 +259,6 @@ mod tests {
         assert!(!passes(preamble));
         assert!(!passes(answer.trim_end()));
         assert!(!passes(&answer.repeat(2)));
+        assert!(!passes(&answer.replace('7', "8")));
     }
 }

@@ -1,8 +1,11 @@
 //! The load generator: a closed loop on one thread, which checks every answer.
 
 mod call;
+mod exchange;
+mod get_stream;
 mod http;
 mod stdio;
+mod template;
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +13,7 @@ use anyhow::{Context, Result};
 
 use crate::sampling::median;
 pub use call::Call;
+pub use get_stream::GetStream;
 pub use http::{Address, HttpClient};
 pub use stdio::StdioClient;
 
@@ -46,14 +50,18 @@ impl Client {
     pub async fn greet(&mut self) -> Result<()> {
         match self {
             Self::Http(client) => client.greet(1).await,
-            Self::Stdio(client) => unless_hung(client.greet()).await,
+            Self::Stdio(client) => unless_hung(HANG, client.greet()).await,
         }
     }
 
     pub async fn run(&mut self, call: &Call, in_flight: usize, until: Until) -> Result<Run> {
+        let limit = match until {
+            Until::Calls(_) => HANG,
+            Until::Elapsed(time) => time + HANG,
+        };
         match self {
-            Self::Http(client) => unless_hung(client.run(call, in_flight, until)).await,
-            Self::Stdio(client) => unless_hung(client.run(call, in_flight, until)).await,
+            Self::Http(client) => unless_hung(limit, client.run(call, in_flight, until)).await,
+            Self::Stdio(client) => unless_hung(limit, client.run(call, in_flight, until)).await,
         }
     }
 }
@@ -91,12 +99,16 @@ impl Run {
         self.seconds.iter().copied().fold(0.0, f64::max)
     }
 
+    pub fn calls(&self) -> f64 {
+        self.seconds.len() as f64
+    }
+
     pub fn calls_a_second(&self) -> f64 {
-        self.seconds.len() as f64 / self.elapsed.as_secs_f64()
+        self.calls() / self.elapsed.as_secs_f64()
     }
 }
 
-async fn unless_hung<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = tokio::time::timeout(HANG, work).await;
-    outcome.with_context(|| format!("no answer within {HANG:?}"))?
+async fn unless_hung<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(limit, work).await;
+    outcome.with_context(|| format!("no answer within {limit:?}"))?
 }

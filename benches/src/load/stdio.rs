@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use super::call::{Answer, INITIALIZED};
+use super::call::INITIALIZED;
+use super::exchange::{Exchange, FIRST_ID};
 use super::{Call, Run, Tally, Until};
 use crate::era::Era;
 use crate::http::READ_BUFFER;
@@ -16,7 +17,7 @@ use crate::http::READ_BUFFER;
 pub struct StdioClient {
     era: Era,
     piece: usize,
-    last_id: u64,
+    next_id: u64,
     sender: Sender,
     receiver: BufReader<Receiver>,
     outgoing: Vec<u8>,
@@ -28,7 +29,7 @@ impl StdioClient {
         Ok(Self {
             era,
             piece: piece.unwrap_or(usize::MAX),
-            last_id: 0,
+            next_id: FIRST_ID,
             sender: Sender::from_owned_fd(stdin.into())?,
             receiver: BufReader::with_capacity(READ_BUFFER, Receiver::from_owned_fd(stdout.into())?),
             outgoing: Vec::new(),
@@ -45,6 +46,7 @@ impl StdioClient {
     }
 
     pub(super) async fn run(&mut self, call: &Call, in_flight: usize, until: Until) -> Result<Run> {
+        let mut exchange = Exchange::new(call, self.era, "")?;
         let mut tally = Tally::new(until);
         let mut pending = HashMap::new();
         let mut written = 0;
@@ -54,25 +56,26 @@ impl StdioClient {
                 written = 0;
             }
             while pending.len() < in_flight && tally.start_call() {
-                self.last_id += 1;
-                call.write(self.era, "", self.last_id, &mut self.outgoing)?;
+                exchange.write_request(self.next_id, &mut self.outgoing);
                 self.outgoing.push(b'\n');
-                pending.insert(self.last_id, Instant::now());
+                pending.insert(self.next_id, Instant::now());
+                self.next_id += 1;
             }
             if pending.is_empty() {
                 return Ok(tally.finish());
             }
             let unsent = &self.outgoing[written..];
             let piece = &unsent[..unsent.len().min(self.piece)];
+            // The answers that have been read are taken first, so that one write holds all the calls that they start.
+            let has_answer = memchr::memchr(b'\n', self.receiver.buffer()).is_some();
             tokio::select! {
                 biased;
-                count = self.sender.write(piece), if !piece.is_empty() => written += count?,
+                count = self.sender.write(piece), if !piece.is_empty() && !has_answer => written += count?,
                 count = self.receiver.read_until(b'\n', &mut self.line) => {
                     let arrived = Instant::now();
                     ensure!(count? > 0, "stdout closed before the answer");
-                    if let Some(answer) = Answer::parse(&self.line)? {
-                        let sent = pending.remove(&answer.id).context("an answer to no open call")?;
-                        call.check(self.era, answer.id, &answer)?;
+                    if let Some(id) = exchange.check(&self.line)? {
+                        let sent = pending.remove(&id).context("an answer to no open call")?;
                         tally.record(sent, arrived);
                     }
                     self.line.clear();

@@ -22,8 +22,8 @@ pub async fn run(effort: Effort) -> Result<()> {
     card.add("`bridge.wasm`", Unit::Bytes, std::fs::metadata(&path)?.len() as f64, Goal::AtMost(1.5e6));
     card.add("`bridge.wasm`, gzipped", Unit::Bytes, gzipped.len() as f64, Goal::AtMost(600e3));
 
-    for era in [Era::Legacy, Era::Modern] {
-        let peers = Peers { client: era, server: era, piece: None };
+    for era in Era::BOTH {
+        let peers = Peers::of(era);
         let (mut rigs, era) = (Vec::new(), era.name());
         for component in [PASSTHROUGH, OURS, &format!("--env MCP_BRIDGE_SERVER_ERA={era} {OURS}")] {
             rigs.push(Rig::start(&format!("{WASMTIME} {component}"), peers).await?);

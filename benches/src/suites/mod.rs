@@ -2,12 +2,15 @@
 
 mod edge;
 mod eras;
+mod idle;
 mod neighbours;
+mod relay;
 mod rivals;
 mod sandboxed;
 mod scaling;
 mod sessions;
 mod stdio;
+mod tls;
 mod tokens;
 
 use anyhow::Result;
@@ -23,6 +26,12 @@ const FLAT: Goal = Goal::AtMost(1.1);
 pub enum Suite {
     /// `serve` and `connect` beside other bridges and a bare server
     Rivals,
+    /// A median call against a relay that only copies bytes
+    Relay,
+    /// How often `serve` wakes while its servers and sessions are quiet
+    Idle,
+    /// Large results over TLS, with one worker and with two
+    Tls,
     /// The cost of idle, busy and abandoned sessions
     Sessions,
     /// A translated call against a same-era call
@@ -45,6 +54,9 @@ impl Suite {
     pub async fn run(self, effort: Effort) -> Result<()> {
         match self {
             Self::Rivals => rivals::run(effort).await,
+            Self::Relay => relay::run(effort).await,
+            Self::Idle => idle::run(effort).await,
+            Self::Tls => tls::run(effort).await,
             Self::Sessions => sessions::run(effort).await,
             Self::Eras => eras::run(effort).await,
             Self::Stdio => stdio::run(effort).await,

@@ -1,39 +1,57 @@
 //! Every contender under the same load, and our lead over the best rival of each kind.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
 use crate::contenders::{CONTENDERS, Contender, Direction, Kind};
+use crate::era::Era;
 use crate::load::Call;
 use crate::payload::{MB, Shape};
 use crate::process::SCRATCH;
 use crate::report::{Goal, Scorecard, Table, Unit, print_heading};
-use crate::rig::{IN_FLIGHT, Peers, Rig, rates};
+use crate::rig::{IN_FLIGHT, Peers, Rig};
 use crate::sampling::Effort;
+
+/// Some rivals take seconds for each large result, and more samples of those would change no lead.
+const LARGE_RESULTS_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
     Start,
     Median,
     Rate,
+    CpuTime,
+    LoadGeneratorCpuTime,
+    EchoServerCpuTime,
     IdleMemory,
     LoadedMemory,
     Large(Shape, usize),
 }
 
-/// One measure of every contender in the field.
-struct Figures(Measure, Vec<f64>);
+/// A contender between peers of one era.
+#[derive(Clone, Copy)]
+struct Entrant {
+    contender: &'static Contender,
+    era: Era,
+    command: &'static str,
+}
+
+/// One measure of every entrant.
+struct Figures(Measure, Vec<(Entrant, f64)>);
 
 pub async fn run(effort: Effort) -> Result<()> {
     let (mut charted, mut svg) = (Vec::new(), String::new());
     for direction in Direction::BOTH {
-        let (field, commands): (Vec<_>, Vec<_>) =
-            CONTENDERS.iter().filter_map(|one| Some((one, one.command(direction)?))).unzip();
-        let results = measure(&field, commands, effort).await?;
-        print_heading(&format!("`{}` beside its rivals", direction.verb()));
-        print_figures(&field, &results);
-        print_leads(&field, &results)?;
-        let rates = results.into_iter().filter(|figures| figures.0 == Measure::Rate).flat_map(|figures| figures.1);
-        charted.push((direction, field.into_iter().zip(rates).collect()));
+        // Both eras take turns in the same rounds, since a modern figure may be compared with a legacy one.
+        let results = measure(entrants(direction), effort).await?;
+        for era in Era::BOTH {
+            print_heading(&format!("`{}` beside its rivals, between {} peers", direction.verb(), era.name()));
+            print_figures(&results, era);
+            print_leads(&results, era)?;
+        }
+        let rates = results.iter().filter(|figures| figures.0 == Measure::Rate);
+        charted.push((direction, rates.flat_map(|rates| rates.of(Era::Legacy)).collect()));
     }
     crate::chart::draw(&mut charted, &mut svg)?;
     let path = format!("{SCRATCH}/speed.svg");
@@ -42,18 +60,21 @@ pub async fn run(effort: Effort) -> Result<()> {
     Ok(())
 }
 
-async fn measure(field: &[&Contender], commands: Vec<&str>, effort: Effort) -> Result<Vec<Figures>> {
-    let mut entrants = Vec::from_iter(field.iter().zip(commands));
-    let start = |one: &Contender, command| Rig::start_at(command, Peers::default(), one.address.clone());
-    let starts = effort
-        .interleave(&mut entrants, async |(one, command)| Ok(start(one, command).await?.start.as_secs_f64()))
-        .await?;
+fn entrants(direction: Direction) -> Vec<Entrant> {
+    let enter = |contender: &'static Contender, era| {
+        Some(Entrant { contender, era, command: contender.command(direction, era)? })
+    };
+    CONTENDERS.iter().flat_map(|contender| Era::BOTH.map(|era| enter(contender, era))).flatten().collect()
+}
+
+async fn measure(mut entrants: Vec<Entrant>, effort: Effort) -> Result<Vec<Figures>> {
+    let starts = effort.interleave(&mut entrants, async |one| Ok(one.start().await?.start.as_secs_f64())).await?;
 
     let (mut rigs, mut idle, mut loaded) = (Vec::new(), Vec::new(), Vec::new());
-    for (contender, command) in entrants {
-        let mut rig = start(contender, command).await?;
+    for entrant in &entrants {
+        let mut rig = entrant.start().await?;
         idle.push(rig.resident_bytes()?);
-        let warm_up = match contender.kind {
+        let warm_up = match entrant.contender.kind {
             Kind::Script => effort.warm_up,
             _ => effort.warm_up / 8,
         };
@@ -61,47 +82,82 @@ async fn measure(field: &[&Contender], commands: Vec<&str>, effort: Effort) -> R
         loaded.push(rig.resident_bytes()?);
         rigs.push(rig);
     }
+    let small = Call::small();
+    let under_load = async |rig: &mut Rig| {
+        let (run, cpu) = rig.run_with_cpu_time(&small, IN_FLIGHT, effort.slice).await?;
+        Ok([run.calls_a_second(), cpu.bridge, cpu.load_generator, cpu.echo_server])
+    };
+    let [rates, bridge, load_generator, echo_server] = effort.interleave_several(&mut rigs, under_load).await?;
+    let medians = effort.interleave(&mut rigs, async |rig| rig.median_seconds(&small, effort.slice).await).await?;
     let mut results = vec![
-        Figures(Measure::Start, starts),
-        Figures(Measure::IdleMemory, idle),
-        Figures(Measure::LoadedMemory, loaded),
-        Figures(Measure::Rate, rates(&mut rigs, effort).await?),
+        (Measure::Start, starts),
+        (Measure::IdleMemory, idle),
+        (Measure::LoadedMemory, loaded),
+        (Measure::Rate, rates),
+        (Measure::CpuTime, bridge),
+        (Measure::LoadGeneratorCpuTime, load_generator),
+        (Measure::EchoServerCpuTime, echo_server),
+        (Measure::Median, medians),
     ];
 
-    let bytes = effort.scale(8 * MB);
-    let large = |shape| (Measure::Large(shape, bytes), Call::fill(shape, bytes), effort.slice / 3);
-    let small = (Measure::Median, Call::small(), effort.slice);
-    for (measure, call, time) in [small, large(Shape::Text), large(Shape::Rows)] {
-        let median = async |rig: &mut Rig| rig.median_seconds(&call, time).await;
-        results.push(Figures(measure, effort.interleave(&mut rigs, median).await?));
+    let (effort, bytes) = (effort.with_time_limit(LARGE_RESULTS_TIME_LIMIT), effort.scale(8 * MB));
+    for shape in [Shape::Text, Shape::Rows] {
+        let call = Call::fill(shape, bytes);
+        let median = async |rig: &mut Rig| rig.median_seconds(&call, effort.slice / 3).await;
+        results.push((Measure::Large(shape, bytes), effort.interleave(&mut rigs, median).await?));
     }
-    Ok(results)
+    let attribute = |(measure, figures)| Figures(measure, entrants.iter().copied().zip::<Vec<f64>>(figures).collect());
+    Ok(results.into_iter().map(attribute).collect())
 }
 
-fn print_figures(field: &[&Contender], results: &[Figures]) {
-    let mut table = Table::new("", field.iter().map(|contender| contender.name));
-    for Figures(measure, figures) in results {
-        table.figures(&measure.label(), measure.unit(), figures);
+fn print_figures(results: &[Figures], era: Era) {
+    let mut table = Table::new("", results[0].of(era).map(|(contender, _)| contender.name));
+    for figures @ Figures(measure, _) in results {
+        table.row(&measure.label(), figures.of(era).map(|(_, figure)| measure.unit().show(figure)));
     }
     table.print();
 }
 
-fn print_leads(field: &[&Contender], results: &[Figures]) -> Result<()> {
+fn print_leads(results: &[Figures], era: Era) -> Result<()> {
     let mut card = Scorecard::new();
     for kind in [Kind::Script, Kind::Native, Kind::Bare] {
-        for Figures(measure, figures) in results {
-            let of_kind = |kind| field.iter().zip(figures).filter(move |(one, _)| one.kind == kind);
-            let (_, &ours) = of_kind(Kind::Ours).next().context("we are not in the field")?;
-            let leads = of_kind(kind).map(|(one, &theirs)| (one.name, measure.lead(ours, theirs)));
-            let closest = leads.min_by(|(_, a), (_, b)| a.total_cmp(b));
-            if let (Some((name, lead)), Some(goal)) = (closest, measure.goal(kind)) {
-                let relation = if kind == Kind::Bare { "share of the" } else { "lead over" };
-                card.add(&format!("{}: {relation} {name}", measure.label()), Unit::Ratio, lead, goal);
-            }
+        for figures @ Figures(measure, _) in results {
+            let Some(goal) = measure.goal(kind) else { continue };
+            let (rival, lead) = figures.smallest_lead(kind, era).context("there is nobody to compare")?;
+            let relation = if kind == Kind::Bare { "share of the" } else { "lead over" };
+            let note = if rival.era == era { "" } else { " between legacy peers" };
+            card.add(
+                &format!("{}: {relation} {}{note}", measure.label(), rival.contender.name),
+                Unit::Ratio,
+                lead,
+                goal,
+            );
         }
     }
     card.print();
     Ok(())
+}
+
+impl Entrant {
+    async fn start(&self) -> Result<Rig> {
+        Rig::start_at(self.command, Peers::of(self.era), self.contender.address.clone()).await
+    }
+}
+
+impl Figures {
+    fn of(&self, era: Era) -> impl Iterator<Item = (&'static Contender, f64)> {
+        self.1.iter().filter(move |(one, _)| one.era == era).map(|&(one, figure)| (one.contender, figure))
+    }
+
+    /// Our lead in an era over the best of a kind. If none of that kind carries the era, their legacy figures count.
+    fn smallest_lead(&self, kind: Kind, era: Era) -> Option<(Entrant, f64)> {
+        let (_, ours) = self.of(era).find(|(one, _)| one.kind == Kind::Ours)?;
+        let best_in = |era| {
+            let rivals = self.1.iter().filter(|(one, _)| one.contender.kind == kind && one.era == era);
+            rivals.map(|&(one, theirs)| (one, self.0.lead(ours, theirs))).min_by(|(_, a), (_, b)| a.total_cmp(b))
+        };
+        best_in(era).or_else(|| best_in(Era::Legacy))
+    }
 }
 
 impl Measure {
@@ -111,6 +167,9 @@ impl Measure {
             Self::Start => "Start to first answer".to_owned(),
             Self::Median => "Median call".to_owned(),
             Self::Rate => format!("Calls a second, {IN_FLIGHT} in flight"),
+            Self::CpuTime => "CPU time per call".to_owned(),
+            Self::LoadGeneratorCpuTime => "The load generator's CPU time per call".to_owned(),
+            Self::EchoServerCpuTime => "The echo server's CPU time per call".to_owned(),
             Self::IdleMemory => "Memory after the first answer".to_owned(),
             Self::LoadedMemory => "Memory under load".to_owned(),
             Self::Large(Shape::Text, bytes) => format!("{} result, one string", size(bytes)),
@@ -121,6 +180,7 @@ impl Measure {
     fn unit(self) -> Unit {
         match self {
             Self::Start | Self::Median | Self::Large(..) => Unit::Seconds,
+            Self::CpuTime | Self::LoadGeneratorCpuTime | Self::EchoServerCpuTime => Unit::Seconds,
             Self::Rate => Unit::Count,
             Self::IdleMemory | Self::LoadedMemory => Unit::Bytes,
         }
@@ -135,8 +195,10 @@ impl Measure {
     fn goal(self, kind: Kind) -> Option<Goal> {
         let (script, native) = match self {
             Self::Start => (10.0, 1.0),
-            Self::Median => (5.0, 1.5),
+            Self::Median => (3.0, 1.5),
             Self::Rate => (10.0, 2.0),
+            Self::CpuTime => (15.0, 4.0),
+            Self::LoadGeneratorCpuTime | Self::EchoServerCpuTime => return None,
             Self::Large(..) => (2.0, 1.0),
             Self::IdleMemory | Self::LoadedMemory => (3.0, 1.0 / 1.5),
         };
@@ -146,5 +208,31 @@ impl Measure {
             Kind::Bare if self == Self::Rate => Some(Goal::None),
             Kind::Bare | Kind::Ours => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn legacy_figures_stand_in_only_for_a_kind_with_no_modern_ones() {
+        let entrant = |kind, era| {
+            let contender = CONTENDERS.iter().find(|one| one.kind == kind).unwrap();
+            Entrant { contender, era, command: "" }
+        };
+        let rates = [
+            (Kind::Ours, Era::Legacy, 100.0),
+            (Kind::Ours, Era::Modern, 80.0),
+            (Kind::Native, Era::Legacy, 10.0),
+            (Kind::Native, Era::Legacy, 40.0),
+            (Kind::Script, Era::Legacy, 20.0),
+            (Kind::Script, Era::Modern, 8.0),
+        ];
+        let figures = Figures(Measure::Rate, rates.map(|(kind, era, rate)| (entrant(kind, era), rate)).to_vec());
+        let lead = |kind, era| figures.smallest_lead(kind, era).map(|(rival, lead)| (rival.era, lead));
+        assert_eq!(lead(Kind::Native, Era::Legacy), Some((Era::Legacy, 2.5)));
+        assert_eq!(lead(Kind::Native, Era::Modern), Some((Era::Legacy, 2.0)));
+        assert_eq!(lead(Kind::Script, Era::Modern), Some((Era::Modern, 10.0)));
     }
 }
