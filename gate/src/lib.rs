@@ -14,6 +14,10 @@ use rate::Buckets;
 /// In which our host names the caller to a component that it serves through `wasi:http`. It comes twice: with the
 /// caller's number, and then with its [identity](Rules::identity).
 pub const CALLER_HEADER: &str = "mcp-bridge-caller";
+/// What a replica has learned of the server leaves it in this header of its reply. Whatever runs the replicas takes
+/// the header out, and gives its value to the next ones in the variable. docs/cores.md has the rules.
+pub const MEMO_HEADER: &str = "mcp-bridge-memo";
+pub const MEMO_VARIABLE: &str = "MCP_BRIDGE_MEMO";
 
 /// The request headers that the core never sees.
 pub const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "proxy-authorization", "x-api-key", "cookie"];

@@ -38,37 +38,102 @@ pub(crate) fn is_half_free(own: usize) -> bool {
 
 #[cfg(target_family = "wasm")]
 #[allow(unsafe_code, reason = "an allocator's interface is unsafe")]
-mod counting {
+mod allocator {
+    //! Counts the heap, and keeps a few small blocks of each size for the next call. A call allocates dozens,
+    //! and `System` takes ten times as long for each.
+
     use std::alloc::{GlobalAlloc, Layout, System};
+    use std::cell::Cell;
+    use std::ptr;
 
     use super::IN_USE;
 
-    /// What the allocator itself needs for each block.
+    /// What `System` itself needs for each block.
     const OVERHEAD: usize = 8;
+    /// Small sizes are rounded up to a multiple of this.
+    const STEP: usize = 16;
+    const CLASSES: usize = 64;
+    /// Of each class, so that at most 256 KiB lie idle.
+    const SPARE_BYTES: usize = 4096;
+    const ALIGN: usize = 8;
 
-    struct Counting;
+    /// Each spare block begins with the address of the next.
+    struct SpareBlocks {
+        first: Cell<*mut u8>,
+        bytes: Cell<usize>,
+    }
+
+    struct Allocator([SpareBlocks; CLASSES]);
+
+    // SAFETY: this target has one thread.
+    unsafe impl Sync for Allocator {}
 
     #[global_allocator]
-    static ALLOCATOR: Counting = Counting;
+    static ALLOCATOR: Allocator =
+        Allocator([const { SpareBlocks { first: Cell::new(ptr::null_mut()), bytes: Cell::new(0) } }; CLASSES]);
 
-    // SAFETY: every call goes to `System` as it came. A failed one traps, so its count does not matter.
-    unsafe impl GlobalAlloc for Counting {
+    impl Allocator {
+        /// The layout that `System` is asked for, and where such blocks are kept.
+        #[inline(always)]
+        fn class(&self, layout: Layout) -> (Layout, Option<&SpareBlocks>) {
+            let class = layout.size().wrapping_sub(1) / STEP;
+            match self.0.get(class).filter(|_| layout.align() <= ALIGN) {
+                // SAFETY: the size is small, and the alignment is a power of two.
+                Some(spare) => (unsafe { Layout::from_size_align_unchecked((class + 1) * STEP, ALIGN) }, Some(spare)),
+                None => (layout, None),
+            }
+        }
+    }
+
+    // SAFETY: every block comes from `System` with its class's layout, which is at least as large and as aligned as
+    // what was asked for, and goes back with the same. A failed allocation traps, so its count does not matter.
+    unsafe impl GlobalAlloc for Allocator {
+        #[inline(always)]
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            IN_USE.set(IN_USE.get() + layout.size() + OVERHEAD);
-            // SAFETY: the caller's promise is the one that `System` asks for.
-            unsafe { System.alloc(layout) }
+            let (layout, spare) = self.class(layout);
+            IN_USE.with(|in_use| in_use.set(in_use.get() + layout.size() + OVERHEAD));
+            let Some(spare) = spare.filter(|spare| !spare.first.get().is_null()) else {
+                // SAFETY: the size is not zero, by the caller's promise.
+                return unsafe { System.alloc(layout) };
+            };
+            spare.bytes.set(spare.bytes.get() - layout.size());
+            // SAFETY: `dealloc` has written an address there.
+            spare.first.replace(unsafe { spare.first.get().cast::<*mut u8>().read() })
         }
 
+        #[inline(always)]
         unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-            IN_USE.set(IN_USE.get() - layout.size() - OVERHEAD);
-            // SAFETY: as above.
-            unsafe { System.dealloc(block, layout) }
+            let (layout, spare) = self.class(layout);
+            IN_USE.with(|in_use| in_use.set(in_use.get() - layout.size() - OVERHEAD));
+            let Some(spare) = spare.filter(|spare| spare.bytes.get() + layout.size() <= SPARE_BYTES) else {
+                // SAFETY: it came from `System` with this layout.
+                return unsafe { System.dealloc(block, layout) };
+            };
+            spare.bytes.set(spare.bytes.get() + layout.size());
+            // SAFETY: the block is ours again, and is large and aligned enough for an address.
+            unsafe { block.cast::<*mut u8>().write(spare.first.replace(block)) };
         }
 
         unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-            IN_USE.set(IN_USE.get() - layout.size() + size);
-            // SAFETY: as above.
-            unsafe { System.realloc(block, layout, size) }
+            // SAFETY: the caller promises that this size is valid with this alignment.
+            let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
+            match (self.class(layout), self.class(wanted)) {
+                ((old, _), (new, _)) if old == new => block,
+                ((_, None), (_, None)) => {
+                    IN_USE.with(|in_use| in_use.set(in_use.get() - layout.size() + size));
+                    // SAFETY: neither layout was changed on its way to `System`.
+                    unsafe { System.realloc(block, layout, size) }
+                }
+                // SAFETY: the two blocks are distinct, and each has at least the bytes that are copied.
+                _ => unsafe {
+                    let moved = self.alloc(wanted);
+                    if !moved.is_null() {
+                        moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                        self.dealloc(block, layout);
+                    }
+                    moved
+                },
+            }
         }
     }
 }

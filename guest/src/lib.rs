@@ -10,7 +10,7 @@
 //!
 //! A stage calls only those after it, and polls them for what comes back, so none is entered
 //! twice. All maps are B-trees: peers choose the keys, and `HashMap` has a fixed seed
-//! on this target.
+//! on this target. They are filled with `extend`, since each `collect` brings a sort of 8 kB into the core.
 
 // Each group is a layer, and uses only those below it.
 mod component;

@@ -158,6 +158,31 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
     await again.next(TOOLS_CHANGED.method);
   });
 
+  test(`${runtime}: the server's era is probed once, and again after a refusal`, async (t) => {
+    const remote = await Remote.start(t, { era: "modern", script: (x) => x.subject === "refused" && x.reply(400) });
+    const { url } = await start(t, { TARGET_URL: remote.url });
+    const call = (message) => postModern(url, modern(message)).done();
+    for (const message of [echo(1, "a"), echo(2, "b"), callTool(3, "refused"), echo(4, "c")]) {
+      assert.equal((await call(message)).headers["mcp-bridge-memo"], undefined);
+    }
+    assert.deepEqual(remote.all.map((x) => x.subject), ["server/discover", "echo", "echo", "refused", "server/discover", "echo"]);
+  });
+
+  test(`${runtime}: after a 303 the outcome is fetched, and the call is never sent again`, async (t) => {
+    const script = (x) => {
+      if (x.subject === "moved") return x.reply(303, { location: `/outcome/${x.message.id}` });
+      if (x.request.url === "/outcome/1") return x.json(textResult(1, "there"));
+      return x.request.url === "/outcome/2" && x.reply(404);
+    };
+    const remote = await Remote.start(t, { script });
+    const session = await Session.open((await start(t, { TARGET_URL: remote.url, MCP_BRIDGE_SECRET: SECRET })).url);
+    assert.equal(textOf(await session.ask(callTool(1, "moved"))), "there");
+    const outcome = remote.all.at(-1);
+    assert.deepEqual([outcome.request.method, outcome.body, outcome.headers["content-type"]], ["GET", "", undefined]);
+    assert.ok((await session.ask(callTool(2, "moved"))).error);
+    assert.equal(remote.all.filter((x) => x.subject === "moved").length, 2);
+  });
+
   test(`${runtime}: a client's Authorization goes upstream where that is configured`, async (t) => {
     const script = (x) => x.headers.authorization !== "Bearer users-own" && x.reply(401, { "www-authenticate": 'Bearer realm="server"' });
     const remote = await Remote.start(t, { script });

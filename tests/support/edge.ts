@@ -25,7 +25,7 @@ export const SECRET = "a sealing key of 32 characters or more";
 export const EXAMPLES = join(import.meta.dirname, "../../examples");
 const WORKER = join(EXAMPLES, "edge/workerd");
 const PATH = [join(import.meta.dirname, "../node_modules/.bin"), process.env.PATH, "/usr/sbin"].join(delimiter);
-const WASMTIME_SERVE = ["serve", "-S", "cli", "--addr"];
+const WASMTIME_SERVE = ["serve", "-S", "cli", "--max-instance-reuse-count", "128", "--addr"];
 const WASMTIME_HOME = { HOME: SHARED_CACHE.MCP_BRIDGE_CACHE_DIR };
 
 /** Also the runtimes' home. */

@@ -21,9 +21,13 @@ const MODULES: Record<string, WebAssembly.Module> = {
 const unusedInterface = new Proxy({}, { get: () => class {} });
 const IMPORTS = new Proxy({}, { get: () => unusedInterface }) as ImportObject;
 
+// What a core has learned of the server, for the later ones in this isolate.
+const MEMO_HEADER = "mcp-bridge-memo";
+let memo = "";
+
 export default {
   fetch(request: Request, env: Record<string, unknown>, context: { waitUntil(work: Promise<void>): void }): Promise<Response> {
-    const settings = { ...env, MCP_BRIDGE_KEEP_ALIVE: env.MCP_BRIDGE_KEEP_ALIVE || KEEP_ALIVE };
+    const settings = { ...env, MCP_BRIDGE_KEEP_ALIVE: env.MCP_BRIDGE_KEEP_ALIVE || KEEP_ALIVE, MCP_BRIDGE_MEMO: memo };
     const variables = Object.entries(settings).map(([name, value]): [string, string] => [name, String(value)]);
     const core = instantiate((name) => MODULES[name] as WebAssembly.Module, IMPORTS);
     const driver = new Driver(core.edge.open(variables, crypto.getRandomValues(new Uint8Array(32))));
@@ -108,7 +112,10 @@ class Driver {
     this.#step({ tag: "end", val: channel });
   }
 
-  #respond({ status, headers, body }: Reply): void {
+  #respond({ status, headers: fields, body }: Reply): void {
+    const headers = new Headers(fields);
+    memo = headers.get(MEMO_HEADER) ?? memo;
+    headers.delete(MEMO_HEADER);
     if (body) {
       // workerd closes a connection whose request is unread, and a client that still writes would miss the refusal.
       const patience = setTimeout(this.#upload.resolve, LINGER_MS);

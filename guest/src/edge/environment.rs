@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use mcp_bridge_common::config::{Back, Config, Front, Http, LogLevel, Remote, ServerEra};
 use mcp_bridge_common::units;
-use mcp_bridge_gate::{Rules, normalize_origin};
+use mcp_bridge_gate::{MEMO_VARIABLE, Rules, normalize_origin};
 
+use super::memo::Memo;
 use super::seal::Sealer;
 use super::target::Target;
 use crate::io::Headers;
@@ -21,6 +22,7 @@ pub(super) struct Environment {
     pub(super) gate: Option<GateSettings>,
     pub(super) target: Target,
     pub(super) sealer: Sealer,
+    pub(super) memo: Memo,
 }
 
 pub(super) struct GateSettings {
@@ -43,12 +45,13 @@ impl Environment {
         if secrets.iter().any(|secret| secret.len() < SHORTEST_SECRET) {
             return Err(invalid("MCP_BRIDGE_SECRET", "each key must have 32 characters or more"));
         }
+        let memo = Memo::new(variables.0.remove(MEMO_VARIABLE));
         // A misspelt guard would lapse in silence.
         let is_ours = |name: &&&str| name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX));
         if let Some(unknown) = variables.0.keys().find(is_ours) {
             return Err(format!("the variable {unknown} is not one that the edge knows"));
         }
-        Ok(Self { config, gate, sealer: Sealer { secrets, audience: target.name() }, target })
+        Ok(Self { config, gate, memo, sealer: Sealer { secrets, audience: target.name() }, target })
     }
 }
 

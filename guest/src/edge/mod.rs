@@ -4,6 +4,7 @@
 
 mod environment;
 mod handover;
+mod memo;
 mod replica;
 mod seal;
 mod target;
@@ -11,11 +12,13 @@ mod target;
 mod wasi;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 use environment::{Environment, GateSettings};
 use mcp_bridge_common::config::Config;
 use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
+use memo::Memo;
 use target::Target;
 
 use crate::bridge::Bridge;
@@ -32,14 +35,15 @@ const STALL: Duration = Duration::from_secs(60);
 /// A core for one HTTP request.
 pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Bridge, String> {
     let read = Environment::read(environment).and_then(|it| Ok((replica::upstream_settings(&it.config)?, it)));
-    let (upstream, Environment { config, gate, target, sealer }) = match read {
+    let (upstream, Environment { config, gate, target, sealer, memo }) = match read {
         Ok(read) => read,
         Err(reason) => return Bridge::build(&Config::default(), seed, |_| Ok(Box::new(Misconfigured(reason)))),
     };
     Bridge::build(&config, seed, |io| {
-        let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer), upstream);
+        let memo = Rc::new(memo);
+        let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer, memo.clone()), upstream);
         let stall = io.timer(TimerId::StalledBody);
-        Ok(Box::new(Edge { router, gate, target, cors: Vec::new(), challenge: None, stall }))
+        Ok(Box::new(Edge { router, gate, target, memo, cors: Vec::new(), challenge: None, stall }))
     })
 }
 
@@ -48,6 +52,7 @@ struct Edge {
     /// None where our host keeps the gate.
     gate: Option<GateSettings>,
     target: Target,
+    memo: Rc<Memo>,
     cors: gate::Headers,
     /// The server's refusal of a client's own credentials, which the client must hear as such.
     challenge: Option<(u16, Headers)>,
@@ -110,6 +115,7 @@ impl Edge {
                         reply.headers.extend(fields);
                     }
                     reply.headers.extend(owned(std::mem::take(&mut self.cors)));
+                    reply.headers.extend(self.memo.take_update().map(|memo| (gate::MEMO_HEADER.to_owned(), memo)));
                     io.act(Action::Reply(reply));
                 }
                 Action::Log(line) => io.act(log_line(line.level, &self.target.redact(line.text))),
@@ -130,6 +136,7 @@ impl Pipeline for Edge {
                 let fields = response.headers.iter().filter(|(name, _)| name == "www-authenticate");
                 self.challenge = Some((response.status, fields.cloned().collect()));
             }
+            Event::Response(ref response) if matches!(response.status, 400 | 404 | 405) => self.memo.doubt(io.now),
             Event::Failed(ref mut failure) => failure.reason = self.target.redact(std::mem::take(&mut failure.reason)),
             _ => {}
         }

@@ -11,6 +11,7 @@ use mcp_bridge_common::config::Config;
 use mcp_bridge_gate::CALLER_HEADER;
 
 use super::handover;
+use super::memo::Memo;
 use super::seal::Sealer;
 use crate::front::{
     Accepted, Front, HttpFront, HttpSettings, Isolation, ParamPolicy, Refusal, SessionIds, session_not_found,
@@ -31,6 +32,7 @@ const HEAD_DELAY: Duration = Duration::from_secs(1);
 pub(super) struct ReplicaFront {
     front: HttpFront,
     sealer: Rc<Sealer>,
+    memo: Rc<Memo>,
     has_request: bool,
     /// The session that was taken over.
     client: Option<Client>,
@@ -53,7 +55,7 @@ pub(super) fn upstream_settings(config: &Config) -> Result<upstream::Settings, S
 }
 
 impl ReplicaFront {
-    pub(super) fn new(io: &Io, config: &Config, sealer: Sealer) -> Self {
+    pub(super) fn new(io: &Io, config: &Config, sealer: Sealer, memo: Rc<Memo>) -> Self {
         let (http, sealer) = (config.http().expect("the edge is an HTTP front"), Rc::new(sealer));
         let mut settings = HttpSettings::new(config, http);
         settings.session_ids = Some(Box::new(SealedIds { sealer: sealer.clone(), lifetime: http.session_timeout }));
@@ -63,7 +65,15 @@ impl ReplicaFront {
         // Or the tools would be listed for every call.
         settings.param_policy = ParamPolicy::CallsWithParams;
         let timer = io.timer(TimerId::Front(FrontTimer::Confirmation));
-        Self { front: HttpFront::new(settings), sealer, has_request: false, client: None, unconfirmed: None, timer }
+        Self {
+            front: HttpFront::new(settings),
+            sealer,
+            memo,
+            has_request: false,
+            client: None,
+            unconfirmed: None,
+            timer,
+        }
     }
 
     /// An id that does not open leaves no session, and so is not found.
@@ -127,6 +137,7 @@ impl Front for ReplicaFront {
         match &event {
             Event::Request(request) => {
                 self.has_request = true;
+                self.memo.has_sessions(io.now).into_iter().for_each(|it| upstreams.assume_of_shared(it));
                 self.take_over(io, upstreams, request);
             }
             // What is on its way to the server still goes there.
@@ -139,6 +150,9 @@ impl Front for ReplicaFront {
     }
 
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery) {
+        if let Some(has_sessions) = upstreams.shared_has_sessions() {
+            self.memo.learn(io.now, has_sessions);
+        }
         self.front.handle_delivery(io, upstreams, delivery);
     }
 

@@ -111,12 +111,11 @@ fn cue(line: &Line) -> Option<String> {
 
 fn canonical(value: Json) -> String {
     if value.is_object() {
-        json::object(
-            value
-                .members()
-                .map(|(key, value)| (key.as_str().unwrap_or_default().into_owned(), canonical(value)))
-                .collect::<BTreeMap<_, _>>(),
-        )
+        let mut members = BTreeMap::new();
+        members.extend(
+            value.members().map(|(key, value)| (key.as_str().unwrap_or_default().into_owned(), canonical(value))),
+        );
+        json::object(members)
     } else if value.is_array() {
         json::array(value.items().map(canonical))
     } else if let Some(number) = value.as_f64().filter(|number| number.abs() < 2f64.powi(53)) {

@@ -129,9 +129,10 @@ impl Io {
         }
     }
 
-    pub(crate) fn write_line(&mut self, channel: Channel, line: Vec<u8>) {
+    pub(crate) fn write_line(&mut self, channel: Channel, mut line: Vec<u8>) {
+        line.reserve_exact(1);
+        line.push(b'\n');
         self.write(channel, line);
-        self.write(channel, b"\n");
     }
 
     pub(crate) fn set_paused(&mut self, channel: Channel, paused: bool) {

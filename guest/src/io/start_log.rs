@@ -34,7 +34,7 @@ impl StartLog {
 
     /// Returns how many starts have failed of late.
     pub(crate) fn note_failure(&mut self, now: Instant) -> u32 {
-        self.of_failed_starts.append(&mut self.of_this_start);
+        self.of_failed_starts.extend(std::mem::take(&mut self.of_this_start));
         (self.failures, self.forget_at) = (self.failures + 1, now + MEMORY);
         self.failures
     }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::index::{INDEXED_DEPTH, Index, Member};
+use super::index::{INDEXED_DEPTH, Index, Member, Tag};
 use super::scan::{SyntaxError, scan};
 use super::{Json, quote};
 
@@ -19,11 +19,13 @@ impl Document {
     pub(crate) fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<Self, (SyntaxError, Vec<u8>)> {
         bytes.truncate(bytes.trim_ascii_end().len());
         let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-        bytes.drain(..bytes.len() - value.len());
+        if value.len() < bytes.len() {
+            bytes.drain(..bytes.len() - value.len());
+        }
         if simdutf8::basic::from_utf8(&bytes).is_err() {
             return Err((SyntaxError::NotUtf8, bytes));
         }
-        let scanned = match scan(&bytes, max_depth) {
+        let scanned = match scan(&bytes, 0, max_depth) {
             Ok(scanned) => scanned,
             Err(error) => return Err((error, bytes)),
         };
@@ -39,7 +41,7 @@ impl Document {
     /// `text` must be JSON on one line: a checked value, or something that we built.
     pub(crate) fn trusted(text: impl Into<String>) -> Self {
         let text = text.into();
-        let index = scan(text.as_bytes(), usize::MAX).expect("we build valid JSON").index;
+        let index = scan(text.as_bytes(), 0, usize::MAX).expect("we build valid JSON").index;
         Self { text, index }
     }
 
@@ -64,47 +66,64 @@ impl Document {
     }
 
     pub(crate) fn get(&self, path: &[&str]) -> Option<Json<'_>> {
-        let (indexed, deeper) = path.split_at(path.len().min(INDEXED_DEPTH));
+        if path.last().is_some_and(|key| self.index.lacks(Tag::new(path.len(), key.as_bytes()))) {
+            return None;
+        }
         let mut span = 0..self.text.len();
-        for (depth, key) in indexed.iter().enumerate() {
-            span = if self.index.covers(key) {
-                self.indexed(depth + 1, span).rfind(|member| self.json(&member.key).is(key))?.value.clone()
+        for (key, depth) in path.iter().zip(1..) {
+            let tag = Tag::new(depth, key.as_bytes());
+            span = if depth <= INDEXED_DEPTH && self.index.covers(tag) {
+                let is_it = |member: &&Member| {
+                    member.tag == tag && span.contains(&member.key.start) && self.has_key(member, key)
+                };
+                self.index.members.iter().rfind(is_it)?.value.clone()
             } else {
                 self.span(self.json(&span).get(key)?)
             };
         }
-        self.json(&span).at(deeper)
+        Some(self.json(&span))
     }
 
     /// The keys and values of the object at `path`.
     pub(crate) fn members<'a>(&'a self, path: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + use<'a> {
-        let (object, is_indexed) = (self.get(path), path.len() < INDEXED_DEPTH && self.index.is_complete());
-        let indexed = object.filter(|_| is_indexed).map(|object| self.indexed(path.len() + 1, self.span(object)));
-        let walked = object.filter(|_| !is_indexed).map(Json::members);
-        let indexed = indexed.into_iter().flatten().map(|member| (self.json(&member.key), self.json(&member.value)));
-        indexed.chain(walked.into_iter().flatten())
+        let (object, depth) = (self.get(path).filter(|object| object.is_object()), path.len() + 1);
+        let is_indexed = depth <= INDEXED_DEPTH && self.index.is_complete();
+        let span = object.map_or(0..0, |object| self.span(object));
+        let mut indexed = if is_indexed && object.is_some() { self.index.members.iter() } else { [].iter() };
+        let mut walked = object.filter(|_| !is_indexed).unwrap_or(Json::trusted("")).members();
+        std::iter::from_fn(move || match is_indexed {
+            true => indexed
+                .find(|member| member.tag.depth() == depth && span.contains(&member.key.start))
+                .map(|member| (self.json(&member.key), self.json(&member.value))),
+            false => walked.next(),
+        })
     }
 
     /// Replaces or adds the value at `path`, and the objects above it if they are missing.
     pub(crate) fn set(&mut self, path: &[&str], value: &str) {
-        if let Some(old) = self.get(path) {
-            self.splice(self.span(old), value);
+        let start = if let Some(old) = self.get(path).map(|old| self.span(old)) {
+            self.splice(old.clone(), value);
+            old.start
         } else if let Some((key, above)) = path.split_last() {
             let Some(parent) = self.get(above).filter(|parent| parent.is_object()) else {
                 return self.set(above, &super::object([(key, value)]));
             };
             let at = self.span(parent).end - 1;
             let comma = if self.text[..at].trim_ascii_end().ends_with('{') { "" } else { "," };
-            let key = quote(key);
+            let (tag, length, key) = (Tag::new(path.len(), key.as_bytes()), key.len(), quote(key));
+            let has_escapes = key.len() > length + 2;
             self.splice(at..at, &[comma, &key, ":", value].concat());
+            let key = at + comma.len()..at + comma.len() + key.len();
+            let start = key.end + 1;
             if path.len() <= INDEXED_DEPTH {
-                let key = at + comma.len()..at + comma.len() + key.len();
-                let value = key.end + 1..key.end + 1 + value.len();
-                self.index.members.push(Member { depth: path.len(), key, value });
+                self.index.push(Member { tag, has_escapes, key, value: start..start + value.len() });
             }
-        }
+            start
+        } else {
+            return;
+        };
         if path.len() < INDEXED_DEPTH && value.starts_with('{') {
-            *self = Self::trusted(std::mem::take(&mut self.text));
+            self.index_inside(start..start + value.len(), path.len());
         }
     }
 
@@ -151,10 +170,27 @@ impl Document {
         cuts
     }
 
-    fn indexed(&self, depth: usize, within: Range<usize>) -> impl DoubleEndedIterator<Item = &Member> {
-        self.index.members.iter().filter(move |member| member.depth == depth && within.contains(&member.key.start))
+    /// Adds the members of an object that has just been written, below `above` others.
+    fn index_inside(&mut self, object: Range<usize>, above: usize) {
+        let inner = scan(self.text[object.clone()].as_bytes(), above, usize::MAX).expect("we build valid JSON").index;
+        if !inner.is_complete() {
+            return *self = Self::trusted(std::mem::take(&mut self.text));
+        }
+        let moved = |span: Range<usize>| span.start + object.start..span.end + object.start;
+        for member in inner.members {
+            self.index.push(Member { key: moved(member.key), value: moved(member.value), ..member });
+        }
     }
 
+    #[inline(always)]
+    fn has_key(&self, member: &Member, key: &str) -> bool {
+        match member.has_escapes {
+            true => self.json(&member.key).is(key),
+            false => are_equal(&self.text.as_bytes()[member.key.start + 1..member.key.end - 1], key.as_bytes()),
+        }
+    }
+
+    #[inline(always)]
     fn json(&self, span: &Range<usize>) -> Json<'_> {
         Json::trusted(&self.text[span.clone()])
     }
@@ -182,4 +218,20 @@ impl Document {
             }
         }
     }
+}
+
+/// Word by word, where `==` would call a `memcmp` that goes byte by byte in wasm.
+#[inline(always)]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+        bytes.first_chunk().zip(bytes.last_chunk())
+    }
+    let words = |bytes| <[u8]>::as_chunks::<8>(bytes).0.iter();
+    one.len() == other.len()
+        && match one.len() {
+            0..2 => one.first() == other.first(),
+            2..4 => ends::<2>(one) == ends(other),
+            4..8 => ends::<4>(one) == ends(other),
+            _ => ends::<8>(one) == ends(other) && words(one).eq(words(other)),
+        }
 }

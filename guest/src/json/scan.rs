@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::index::{INDEXED_DEPTH, Index, Member};
+use super::index::{INDEXED_DEPTH, Index, Member, Tag};
 use super::plain_run;
 
 pub(super) struct Scanned {
@@ -30,20 +30,27 @@ impl fmt::Display for SyntaxError {
     }
 }
 
-pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<Scanned, SyntaxError> {
+/// `above` is how many objects lie around the text.
+pub(super) fn scan(bytes: &[u8], above: usize, max_depth: usize) -> Result<Scanned, SyntaxError> {
     let mut cursor = Cursor { bytes, at: 0, has_line_breaks: false };
     let mut index = Index::new();
-    let mut closers: Vec<u8> = Vec::new();
+    let mut closers: Vec<u8> = Vec::with_capacity(16);
     // The member whose value is being read, at each indexed depth.
     let mut unfinished = [None; INDEXED_DEPTH + 1];
     loop {
         let depth = closers.len();
         if closers.last() == Some(&b'}') {
-            let key = cursor.key()?;
-            if depth <= INDEXED_DEPTH && closers[0] == b'}' && index.admits(&bytes[key.clone()]) {
-                cursor.token()?;
-                unfinished[depth] = Some(index.members.len());
-                index.members.push(Member { depth, key, value: cursor.at..cursor.at });
+            let (key, has_escapes) = cursor.key()?;
+            if above + depth <= INDEXED_DEPTH && closers[0] == b'}' {
+                let tag = match has_escapes {
+                    true => Tag::of_escaped(above + depth, &bytes[key.clone()]),
+                    false => Tag::new(above + depth, &bytes[key.start + 1..key.end - 1]),
+                };
+                if index.admits(tag) {
+                    cursor.token()?;
+                    unfinished[depth] = Some(index.members.len());
+                    index.push(Member { tag, has_escapes, key, value: cursor.at..cursor.at });
+                }
             }
         }
         match cursor.token()? {
@@ -59,7 +66,7 @@ pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<Scanned, SyntaxErro
                 }
                 cursor.at += 1;
             }
-            b'"' => cursor.string()?,
+            b'"' => _ = cursor.string()?,
             b't' => cursor.literal(b"true")?,
             b'f' => cursor.literal(b"false")?,
             b'n' => cursor.literal(b"null")?,
@@ -123,23 +130,26 @@ impl Cursor<'_> {
         }
     }
 
+    /// Where it lies, and whether it has escapes.
     #[inline(always)]
-    fn key(&mut self) -> Result<Range<usize>, SyntaxError> {
+    fn key(&mut self) -> Result<(Range<usize>, bool), SyntaxError> {
         if self.token()? != b'"' {
             return Err(self.error());
         }
         let start = self.at;
-        self.string()?;
+        let has_escapes = self.string()?;
         let key = start..self.at;
         if self.token()? != b':' {
             return Err(self.error());
         }
         self.at += 1;
-        Ok(key)
+        Ok((key, has_escapes))
     }
 
+    /// Returns whether it has escapes.
     #[inline(always)]
-    fn string(&mut self) -> Result<(), SyntaxError> {
+    fn string(&mut self) -> Result<bool, SyntaxError> {
+        let mut has_escapes = false;
         self.at += 1;
         loop {
             self.at += plain_run(&self.bytes[self.at..]);
@@ -149,9 +159,10 @@ impl Cursor<'_> {
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => 6,
                 _ => return Err(self.error()),
             };
+            has_escapes = true;
         }
         self.at += 1;
-        Ok(())
+        Ok(has_escapes)
     }
 
     #[inline(always)]

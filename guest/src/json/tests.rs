@@ -5,8 +5,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::scan::{SyntaxError, plain_run};
 use super::{Document, Json, quote};
+use super::{SyntaxError, plain_run};
 
 const KEYS: [&str; 4] = ["a", "b", "é\"", "\\n"];
 

@@ -19,35 +19,38 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn is_object(self) -> bool {
-        self.0.starts_with('{')
+        self.first() == b'{'
     }
 
     pub(crate) fn is_array(self) -> bool {
-        self.0.starts_with('[')
+        self.first() == b'['
     }
 
     pub(crate) fn is_string(self) -> bool {
-        self.0.starts_with('"')
+        self.first() == b'"'
     }
 
     pub(crate) fn is_number(self) -> bool {
-        matches!(self.0.as_bytes().first(), Some(b'-' | b'0'..=b'9'))
+        matches!(self.first(), b'-' | b'0'..=b'9')
     }
 
     pub(crate) fn is_null(self) -> bool {
-        self.0 == "null"
+        self.first() == b'n'
     }
 
     pub(crate) fn is_true(self) -> bool {
-        self.0 == "true"
+        self.first() == b't'
     }
 
     /// Whether this is the string `expected`, however it was escaped.
+    #[inline]
     pub(crate) fn is(self, expected: &str) -> bool {
         let Some(inner) = self.inner() else { return false };
         match inner.len().cmp(&expected.len()) {
             std::cmp::Ordering::Less => false,
-            std::cmp::Ordering::Equal => inner == expected && !has_escapes(expected),
+            std::cmp::Ordering::Equal => {
+                inner.bytes().zip(expected.bytes()).all(|(it, wanted)| it == wanted && it != b'\\')
+            }
             std::cmp::Ordering::Greater => has_escapes(inner) && unescape(inner) == expected,
         }
     }
@@ -57,7 +60,8 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn as_f64(self) -> Option<f64> {
-        self.0.parse().ok()
+        // Most are ids, and an integer is read much faster.
+        self.as_i64().map(|integer| integer as f64).or_else(|| self.0.parse().ok())
     }
 
     pub(crate) fn as_i64(self) -> Option<i64> {
@@ -84,8 +88,15 @@ impl<'a> Json<'a> {
         Parts(self.0.strip_prefix('[').unwrap_or(""))
     }
 
+    /// In a checked value, it tells the type.
+    #[inline(always)]
+    fn first(self) -> u8 {
+        *self.0.as_bytes().first().unwrap_or(&0)
+    }
+
+    #[inline(always)]
     fn inner(self) -> Option<&'a str> {
-        self.0.strip_prefix('"')?.strip_suffix('"')
+        if let [b'"', .., b'"'] = self.0.as_bytes() { self.0.get(1..self.0.len() - 1) } else { None }
     }
 }
 
@@ -139,6 +150,7 @@ fn has_escapes(inner: &str) -> bool {
     plain_run(inner.as_bytes()) < inner.len()
 }
 
+#[cold]
 fn unescape(inner: &str) -> String {
     let mut text = String::with_capacity(inner.len());
     let mut rest = inner;

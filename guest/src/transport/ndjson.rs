@@ -15,7 +15,7 @@ use crate::io::{BACK_END, Channel, Instant, Io, STDIO, Timer, log};
 use crate::json::Document;
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Response};
 use crate::wire::{
-    Collected, Collector, Fault, Frame, Id, Key, Lines, Message, code, header, headers, media_type, sse,
+    Collected, Collector, Fault, Frame, Id, Key, Lines, Message, code, header, headers, is_media_type, sse,
 };
 
 /// What was sent before the reply's head is kept up to this size, to send again if none of it left.
@@ -147,10 +147,13 @@ impl Ndjson {
     fn handle_head(&mut self, Response { status, headers, .. }: Response) {
         let limit = self.settings.limits.max_message;
         self.replay = None;
-        self.reply = match header(&headers, "content-type").map(media_type).as_deref() {
-            _ if !(200..300).contains(&status) => Reply::Error(status, Vec::new()),
-            Some(sse::MEDIA_TYPE) => Reply::Events(Box::new(sse::Parser::new(limit, sse::Cursor::default()))),
-            kind => Reply::Lines(Lines::new(limit), (kind == Some("application/json")).then(|| Collector::new(limit))),
+        let is = |wanted| header(&headers, "content-type").is_some_and(|value| is_media_type(value, wanted));
+        self.reply = if !(200..300).contains(&status) {
+            Reply::Error(status, Vec::new())
+        } else if is(sse::MEDIA_TYPE) {
+            Reply::Events(Box::new(sse::Parser::new(limit, sse::Cursor::default())))
+        } else {
+            Reply::Lines(Lines::new(limit), is("application/json").then(|| Collector::new(limit)))
         };
     }
 

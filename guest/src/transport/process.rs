@@ -11,6 +11,7 @@ use super::{Transport, TransportCommand, TransportEvent};
 use crate::heap;
 use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::{BACK_END, Channel, Io, Timer};
+use crate::json::Document;
 use crate::machine::{Direction, Event, FailureKind};
 use crate::wire::{Collected, Fault, Frame, Key, Kind, Line, Lines, MAX_ENTRIES, Message, Method, code};
 
@@ -94,11 +95,18 @@ impl Process {
         *self.channel.insert(channel)
     }
 
-    /// A line whose writer forgot a newline holds a banner and a message, or several messages.
     fn receive(&mut self, io: &mut Io, line: Collected) {
-        let Ok(bytes) = &line else { return self.receive_frame(io, line) };
-        let max_depth = self.settings.reader.max_depth;
-        let parse = |part: &[u8]| Frame::parse(Ok(part.to_vec()), max_depth).entries.pop()?.ok();
+        match line.map(|bytes| Document::parse(bytes, self.settings.reader.max_depth)) {
+            Ok(Ok(document)) => self.receive_frame(io, Frame::of(Ok(document))),
+            Ok(Err((_, bytes))) => self.receive_broken(io, bytes),
+            Err(too_large) => self.receive_frame(io, Frame::of(Err(too_large))),
+        }
+    }
+
+    /// A line whose writer forgot a newline holds a banner and a message, or several messages.
+    fn receive_broken(&mut self, io: &mut Io, line: Vec<u8>) {
+        let (bytes, reader) = (&line, self.settings.reader);
+        let parse = |part: &[u8]| Frame::parse(Ok(part.to_vec()), reader.max_depth).entries.pop()?.ok();
         let text = bytes.trim_ascii_start();
         let banner = if text.starts_with(b"{") || text.starts_with(b"[{") { None } else { memchr::memchr(b'{', bytes) };
         if let Some(start) = banner
@@ -106,21 +114,21 @@ impl Process {
             && !bytes.trim_ascii_end().ends_with(b"]")
         {
             self.events.extend(self.diagnostics.admit(io, Direction::FromServer, bytes[..start].to_vec()));
-            return self.receive_frame(io, Ok(bytes[start..].to_vec()));
+            return self.receive_frame(io, reader.read(Ok(bytes[start..].to_vec())));
         }
         let mut start = 0;
         for end in memchr::memmem::find_iter(bytes, b"}{\"").map(|joint| joint + 1).take(MAX_ENTRIES) {
             if !heap::has_room(3 * (bytes.len() - start)) || parse(&bytes[start..end]).is_none() {
                 break;
             }
-            self.receive_frame(io, Ok(bytes[start..end].to_vec()));
+            self.receive_frame(io, reader.read(Ok(bytes[start..end].to_vec())));
             start = end;
         }
-        self.receive_frame(io, if start == 0 { line } else { Ok(bytes[start..].to_vec()) });
+        self.receive_frame(io, reader.read(Ok(if start == 0 { line } else { bytes[start..].to_vec() })));
     }
 
-    fn receive_frame(&mut self, io: &mut Io, line: Collected) {
-        for received in self.settings.reader.read(line) {
+    fn receive_frame(&mut self, io: &mut Io, frame: Frame) {
+        for received in Received::all_in(frame) {
             match received {
                 // A JSON log line may well have a field named method.
                 Received::Message(line) if line.kind() != Kind::Response && !line.is_marked() => {

@@ -24,13 +24,16 @@ impl Reader {
         Self { max_depth: config.limits.max_depth, is_lenient: config.server.lenient_json }
     }
 
-    pub(super) fn read(self, collected: Collected) -> impl Iterator<Item = Received> {
-        let frame = Frame::parse(if self.is_lenient { repair(collected) } else { collected }, self.max_depth);
-        frame.entries.into_iter().map(|entry| entry.map_or_else(Received::in_place_of, Received::Message))
+    pub(super) fn read(self, collected: Collected) -> Frame {
+        Frame::parse(if self.is_lenient { repair(collected) } else { collected }, self.max_depth)
     }
 }
 
 impl Received {
+    pub(super) fn all_in(frame: Frame) -> impl Iterator<Item = Self> {
+        frame.entries.into_iter().map(|entry| entry.map_or_else(Self::in_place_of, Self::Message))
+    }
+
     fn in_place_of(malformed: Malformed) -> Self {
         match &malformed.id {
             Some(id) if malformed.is_answer => Self::Message(Message::error(id, &unreadable(&malformed))),

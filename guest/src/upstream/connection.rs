@@ -108,6 +108,10 @@ impl Upstream {
         self.modern_clients.leave(io, &mut self.mux, client);
     }
 
+    pub(super) fn server(&self) -> Option<&ServerInfo> {
+        self.mux.server()
+    }
+
     pub(super) fn snapshot(&self, client: ClientId) -> Option<Snapshot> {
         let (server, profile) = (self.mux.server()?.clone(), self.mux.profile(client)?.clone());
         Some(Snapshot { session: self.session.established.clone().filter(|_| server.has_sessions()), server, profile })

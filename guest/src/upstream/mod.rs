@@ -31,7 +31,7 @@ pub(crate) use server::ServerInfo;
 use crate::ids::{Client, Ticket, UpstreamId, UpstreamTimer};
 use crate::io::{Channel, Io};
 use crate::machine::Event;
-use crate::wire::Message;
+use crate::wire::{Message, mcp};
 
 pub(crate) struct Upstreams {
     settings: Settings,
@@ -109,6 +109,17 @@ impl Upstreams {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.open.is_empty()
+    }
+
+    /// What the handshake of the shared connection has found, if that is enough to know of the server.
+    pub(crate) fn shared_has_sessions(&self) -> Option<bool> {
+        let server = self.open.get(&UpstreamId::Shared)?.server()?;
+        (server.version == mcp::MODERN).then(|| server.has_sessions())
+    }
+
+    /// Spares the shared connection, which is yet to be opened, from finding that out.
+    pub(crate) fn assume_of_shared(&mut self, has_sessions: bool) {
+        self.settings.era.assume_of_shared(has_sessions);
     }
 
     /// What another core needs in order to go on with a client's own connection.

@@ -17,9 +17,12 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub(crate) fn parse(collected: Collected, max_depth: usize) -> Self {
-        let document = collected.and_then(|bytes| Document::parse(bytes, max_depth).map_err(unparsed));
+        Self::of(collected.and_then(|bytes| Document::parse(bytes, max_depth).map_err(unparsed)))
+    }
+
+    pub(crate) fn of(document: Result<Document, Malformed>) -> Self {
         match document {
-            Ok(batch) if batch.root().items().next().is_some() => Self::of_batch(&batch),
+            Ok(batch) if batch.root().is_array() && batch.root().items().next().is_some() => Self::of_batch(&batch),
             single => Self { is_batch: false, entries: vec![single.and_then(Message::classify)] },
         }
     }

@@ -10,7 +10,8 @@ pub(crate) fn headers<const N: usize>(fields: [(&str, &str); N]) -> Headers {
     fields.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
 }
 
-/// A `Content-Type` without its parameters, in lower case.
-pub(crate) fn media_type(value: &str) -> String {
-    value.split(';').next().unwrap_or_default().trim_ascii().to_ascii_lowercase()
+/// Whether a `Content-Type` is `wanted`, whatever its parameters and its case.
+pub(crate) fn is_media_type(value: &str, wanted: &str) -> bool {
+    let end = value.bytes().position(|byte| byte == b';').unwrap_or(value.len());
+    value.as_bytes()[..end].trim_ascii().eq_ignore_ascii_case(wanted.as_bytes())
 }

@@ -1,50 +1,56 @@
 //! Request ids and progress tokens.
 
+use std::rc::Rc;
+
 use crate::json::Json;
 
 /// A string or a number, exactly as its sender wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Id(Box<str>);
+pub(crate) struct Id {
+    key: Key,
+    text: Rc<str>,
+}
 
 /// What is left of an id once a peer has parsed it and written it again. A JavaScript server
 /// answers `1.0` with `1`, and `9007199254740993` with `9007199254740992`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Key {
     Number(u64),
-    Text(Box<str>),
+    Text(Rc<str>),
     /// A number that has not been rounded. Only `exact_key` gives it.
-    Large(Box<str>),
+    Large(Rc<str>),
 }
 
 impl Id {
     const OURS: &str = "mcp-bridge-";
 
     pub(crate) fn of(value: Json) -> Option<Self> {
-        (value.is_string() || value.is_number()).then(|| Self(value.text().into()))
+        Some(Self { key: Key::of(value)?, text: value.text().into() })
     }
 
     /// An id of ours, for a wire that carries no other ids.
     pub(crate) fn number(serial: u64) -> Self {
-        Self(serial.to_string().into())
+        Self { key: Key::Number((serial as f64).to_bits()), text: itoa::Buffer::new().format(serial).into() }
     }
 
     /// An id of ours, for a wire that also carries a client's own ids.
     pub(crate) fn labelled(serial: u64) -> Self {
-        Self(format!("\"{}{serial}\"", Self::OURS).into())
+        let label = format!("{}{serial}", Self::OURS);
+        Self { text: format!("\"{label}\"").into(), key: Key::Text(label.into()) }
     }
 
     pub(crate) fn text(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     pub(crate) fn key(&self) -> Key {
-        Key::of(Json::trusted(&self.0)).expect("an id is a string or a number")
+        self.key.clone()
     }
 
     /// Tells apart all the ids that their sender does, however large they are.
     pub(crate) fn exact_key(&self) -> Key {
         match self.key() {
-            Key::Number(bits) if f64::from_bits(bits).abs() >= (1u64 << 53) as f64 => Key::Large(self.0.clone()),
+            Key::Number(bits) if f64::from_bits(bits).abs() >= (1u64 << 53) as f64 => Key::Large(self.text.clone()),
             key => key,
         }
     }
@@ -58,7 +64,7 @@ impl Key {
         match value.as_str() {
             Some(text) => Some(Self::Text(text.into())),
             // Adding zero turns -0 into 0.
-            None => value.as_f64().map(|number| Self::Number((number + 0.0).to_bits())),
+            None => value.is_number().then(|| value.as_f64())?.map(|number| Self::Number((number + 0.0).to_bits())),
         }
     }
 

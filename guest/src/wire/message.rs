@@ -14,11 +14,16 @@ pub(crate) enum Kind {
     Response,
 }
 
+/// Boxed, since it is moved from stage to stage.
 #[derive(Clone, Debug)]
-pub(crate) struct Message {
-    pub(super) document: Document,
+pub(crate) struct Message(Box<Parsed>);
+
+#[derive(Clone, Debug)]
+struct Parsed {
+    document: Document,
     kind: Kind,
     method: Method,
+    id: Option<Id>,
 }
 
 impl Message {
@@ -79,7 +84,7 @@ impl Message {
             (None, _) => Err("it has no method, result or error"),
         };
         match envelope {
-            Ok((kind, method)) => Ok(Self { document, kind, method }),
+            Ok((kind, method)) => Ok(Self(Box::new(Parsed { id: id.and_then(Id::of), document, kind, method }))),
             Err(reason) => Err(Malformed::from_envelope(&document, reason)),
         }
     }
@@ -90,11 +95,11 @@ impl Message {
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        self.kind
+        self.0.kind
     }
 
     pub(crate) fn method(&self) -> Method {
-        self.method
+        self.0.method
     }
 
     pub(crate) fn method_name(&self) -> Cow<'_, str> {
@@ -102,36 +107,37 @@ impl Message {
     }
 
     pub(crate) fn is_request(&self, method: Method) -> bool {
-        self.kind == Kind::Request && self.method == method
+        self.0.kind == Kind::Request && self.0.method == method
     }
 
     pub(crate) fn id(&self) -> Option<Id> {
-        self.get(&["id"]).and_then(Id::of)
+        self.0.id.clone()
     }
 
     /// The id, if this is a request.
     pub(crate) fn request_id(&self) -> Option<Id> {
-        if self.kind == Kind::Request { self.id() } else { None }
+        if self.0.kind == Kind::Request { self.id() } else { None }
     }
 
     /// The request that this answers, if it is an answer.
     pub(crate) fn answered(&self) -> Option<Key> {
-        if self.kind == Kind::Response { self.key(&["id"]) } else { None }
+        if self.0.kind == Kind::Response { self.0.id.as_ref().map(Id::key) } else { None }
     }
 
     /// The request that this cancels, if it is a cancellation.
     pub(crate) fn cancelled(&self) -> Option<Key> {
-        if self.method == Method::Cancelled { self.key(&["params", "requestId"]) } else { None }
+        if self.0.method == Method::Cancelled { self.key(&["params", "requestId"]) } else { None }
     }
 
     /// The same, for the side that chose the id, where no peer has rounded it.
     pub(crate) fn cancelled_exactly(&self) -> Option<Key> {
-        Some(Id::of(self.get(&["params", "requestId"]).filter(|_| self.method == Method::Cancelled)?)?.exact_key())
+        let named = (self.0.method == Method::Cancelled).then(|| self.get(&["params", "requestId"]))??;
+        Some(Id::of(named)?.exact_key())
     }
 
     /// The tool, prompt, resource or task that this acts on.
     pub(crate) fn subject(&self) -> Option<Cow<'_, str>> {
-        self.string(&["params", self.method.subject()?])
+        self.string(&["params", self.0.method.subject()?])
     }
 
     /// The subject, if it is short enough to keep while the call runs.
@@ -141,7 +147,7 @@ impl Message {
 
     /// What went wrong, if this is an error response.
     pub(crate) fn fault(&self) -> Option<Fault> {
-        let error = self.get(&["error"]).filter(|error| self.kind == Kind::Response && !error.is_null())?;
+        let error = self.get(&["error"]).filter(|error| self.0.kind == Kind::Response && !error.is_null())?;
         Some(Fault {
             code: error.get("code").and_then(Json::as_i64).unwrap_or(code::BAD_REPLY),
             message: error.get("message").unwrap_or(error).as_str().unwrap_or_default().into_owned(),
@@ -150,11 +156,11 @@ impl Message {
     }
 
     pub(crate) fn get(&self, path: &[&str]) -> Option<Json<'_>> {
-        self.document.get(path)
+        self.0.document.get(path)
     }
 
     pub(crate) fn members<'a>(&'a self, path: &[&str]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + use<'a> {
-        self.document.members(path)
+        self.0.document.members(path)
     }
 
     pub(crate) fn string(&self, path: &[&str]) -> Option<Cow<'_, str>> {
@@ -165,23 +171,29 @@ impl Message {
         Key::of(self.get(path)?)
     }
 
+    /// The id is changed by `with_id`.
     pub(crate) fn set(&mut self, path: &[&str], value: &str) {
-        self.document.set(path, value);
+        self.0.document.set(path, value);
     }
 
     pub(crate) fn remove(&mut self, path: &[&str], keys: &[&str]) {
-        self.document.remove(path, keys);
+        self.0.document.remove(path, keys);
     }
 
     pub(crate) fn with_id(mut self, id: &Id) -> Self {
-        if self.get(&["id"]).map(Json::text) != Some(id.text()) {
-            self.set(&["id"], id.text());
+        if self.0.id.as_ref() != Some(id) {
+            self.0.document.set(&["id"], id.text());
+            self.0.id = Some(id.clone());
         }
         self
     }
 
+    pub(super) fn document(&self) -> &Document {
+        &self.0.document
+    }
+
     pub(crate) fn text(&self) -> &str {
-        self.document.text()
+        self.0.document.text()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -190,11 +202,11 @@ impl Message {
 
     /// The memory that it takes, which for a short one is mostly its index.
     pub(crate) fn weight(&self) -> usize {
-        self.len() + self.document.index_bytes()
+        self.len() + self.0.document.index_bytes() + size_of::<Parsed>()
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {
-        self.document.into_text().into_bytes()
+        self.0.document.into_text().into_bytes()
     }
 
     fn response(text: String) -> Self {
@@ -202,6 +214,7 @@ impl Message {
     }
 
     fn built(kind: Kind, method: Method, text: String) -> Self {
-        Self { document: Document::trusted(text), kind, method }
+        let document = Document::trusted(text);
+        Self(Box::new(Parsed { id: document.get(&["id"]).and_then(Id::of), document, kind, method }))
     }
 }

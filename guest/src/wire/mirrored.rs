@@ -118,7 +118,7 @@ impl Listing {
             &["params", "cursor"],
             answer.get(&["result", "nextCursor"]).filter(|cursor| cursor.is_string())?.text(),
         );
-        self.request.set(&["id"], id.text());
+        self.request = self.request.clone().with_id(&id);
         Some(self.request.clone())
     }
 }
@@ -200,7 +200,7 @@ fn encode(value: &str) -> String {
 fn decode(value: &str) -> Option<Cow<'_, str>> {
     match sentinel(value) {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::from),
-        None => is_plain(&value.replace('\t', " ")).then_some(value.into()),
+        None => value.split('\t').all(is_plain).then_some(value.into()),
     }
 }
 

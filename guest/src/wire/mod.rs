@@ -24,7 +24,7 @@ mod validation;
 pub(crate) use collector::{Collected, Collector};
 pub(crate) use fault::Fault;
 pub(crate) use frame::{Frame, MAX_ENTRIES};
-pub(crate) use http::{header, headers, media_type};
+pub(crate) use http::{header, headers, is_media_type};
 pub(crate) use id::{Id, Key};
 pub(crate) use line::{Line, title};
 pub(crate) use lines::Lines;

@@ -11,34 +11,40 @@ const MAX_ID: usize = 4096;
 /// A null that stands for "absent" is taken out, since the official SDK drops that in silence too.
 /// PHP writes an empty object as `[]`, and that is put right.
 pub(crate) fn validate(mut message: Message) -> Result<Message, Malformed> {
-    for path in [&ASKED_PROGRESS[..1], &ASKED_PROGRESS[..2]] {
-        if message.get(path).is_some_and(|value| value.is_array() && value.items().next().is_none()) {
+    // Each lies inside the one before it: `params`, its `_meta`, and the progress token.
+    let (mut wrong, mut null) = (None, None);
+    for (depth, name) in ASKED_PROGRESS.iter().enumerate() {
+        let (path, is_token) = (&ASKED_PROGRESS[..=depth], depth + 1 == ASKED_PROGRESS.len());
+        let Some(value) = message.get(path) else { break };
+        if value.is_null() {
+            null = Some((&path[..depth], name));
+        } else if is_token && !(value.is_string() || value.is_number()) {
+            wrong = Some("its progressToken is neither a string nor a number".into());
+        } else if is_token {
+            wrong = (value.text().len() > MAX_ID).then(too_long);
+        } else if value.is_array() && value.items().next().is_none() {
             message.set(path, "{}");
+        } else if !value.is_object() {
+            wrong = Some(if depth == 0 { "its params are not an object" } else { "its _meta is not an object" }.into());
         }
     }
-    let is_wrong =
-        |path, is_right: fn(Json) -> bool| message.get(path).is_some_and(|value| !value.is_null() && !is_right(value));
     let reason = if !message.is_marked() {
         r#"it lacks "jsonrpc":"2.0""#.to_owned()
-    } else if is_wrong(&["params"], |params| params.is_object()) {
-        "its params are not an object".to_owned()
-    } else if is_wrong(&["params", "_meta"], |meta| meta.is_object()) {
-        "its _meta is not an object".to_owned()
-    } else if is_wrong(ASKED_PROGRESS, |token| token.is_string() || token.is_number()) {
-        "its progressToken is neither a string nor a number".to_owned()
-    } else if [&["id"], ASKED_PROGRESS].into_iter().any(|path| is_wrong(path, |id| id.text().len() <= MAX_ID)) {
-        format!("its id or progressToken is longer than {MAX_ID} bytes")
+    } else if let Some(reason) = wrong {
+        reason
+    } else if message.get(&["id"]).is_some_and(|id| id.text().len() > MAX_ID) {
+        too_long()
     } else if let Some(key) = ambiguous_key(&message) {
         format!("the key {key} is repeated, or spelled in another case")
     } else {
-        for (depth, key) in ASKED_PROGRESS.iter().enumerate() {
-            if message.get(&ASKED_PROGRESS[..=depth]).is_some_and(Json::is_null) {
-                message.remove(&ASKED_PROGRESS[..depth], &[key]);
-            }
-        }
+        null.into_iter().for_each(|(path, name)| message.remove(path, &[name]));
         return Ok(message);
     };
-    Err(Malformed::from_envelope(&message.document, &reason))
+    Err(Malformed::from_envelope(message.document(), &reason))
+}
+
+fn too_long() -> String {
+    format!("its id or progressToken is longer than {MAX_ID} bytes")
 }
 
 /// JSON libraries disagree on repeated keys, and Go's ignores case. With either, a client could
@@ -53,9 +59,8 @@ fn ambiguous_key(message: &Message) -> Option<&'static str> {
     for (path, names) in places {
         let mut seen = [false; 3];
         for (key, _) in message.members(path) {
-            let key = key.as_str().unwrap_or_default();
-            let Some(index) = names.iter().position(|name| folds_to(&key, name)) else { continue };
-            if key != names[index] || std::mem::replace(&mut seen[index], true) {
+            let Some(index) = names.iter().position(|name| folds_to(key, name)) else { continue };
+            if !key.is(names[index]) || std::mem::replace(&mut seen[index], true) {
                 return Some(names[index]);
             }
         }
@@ -63,11 +68,16 @@ fn ambiguous_key(message: &Message) -> Option<&'static str> {
     None
 }
 
-fn folds_to(key: &str, name: &str) -> bool {
-    if key.is_ascii() {
-        return key.eq_ignore_ascii_case(name);
+#[inline]
+fn folds_to(key: Json, name: &str) -> bool {
+    // An escape, and a letter that folds into ASCII, take more bytes than the name has for them.
+    match key.text().as_bytes() {
+        [_, plain @ .., _] if plain.len() <= name.len() => plain.eq_ignore_ascii_case(name.as_bytes()),
+        [_, first, ..] if first.is_ascii() && *first != b'\\' && !first.eq_ignore_ascii_case(&name.as_bytes()[0]) => {
+            false
+        }
+        _ => key.as_str().unwrap_or_default().chars().map(fold).eq(name.chars().map(fold)),
     }
-    key.chars().map(fold).eq(name.chars().map(fold))
 }
 
 /// In lower case, if it is ASCII or one of the letters that case folding maps into ASCII.

@@ -5,10 +5,12 @@
 mod bodies;
 mod heads;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bodies::{Sink, Source};
+use mcp_bridge_gate::{MEMO_HEADER, MEMO_VARIABLE};
 use wasip2::clocks::{monotonic_clock, wall_clock};
 use wasip2::http::types::{FutureIncomingResponse, IncomingRequest, ResponseOutparam};
 use wasip2::io::poll::{Pollable, poll};
@@ -21,6 +23,11 @@ use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Level, LogLine,
 /// WASI has no event for a client that has gone, so its stream is tried this often.
 const LOOK_FOR_CLIENT: Duration = Duration::from_millis(250);
 
+thread_local! {
+    /// For a runtime that gives one instance several requests. None where the runtime keeps the memo itself.
+    static MEMO: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
 struct Handler;
 
 wasip2::http::proxy::export!(Handler);
@@ -28,10 +35,15 @@ wasip2::http::proxy::export!(Handler);
 impl wasip2::exports::http::incoming_handler::Guest for Handler {
     fn handle(request: IncomingRequest, outlet: ResponseOutparam) {
         let seed = wasip2::random::random::get_random_bytes(32);
-        let bridge = for_request(&wasip2::cli::environment::get_environment(), &seed);
+        let mut environment = wasip2::cli::environment::get_environment();
+        if environment.iter().all(|(name, _)| name != MEMO_VARIABLE) {
+            environment.push((MEMO_VARIABLE.into(), MEMO.with_borrow_mut(|memo| memo.get_or_insert_default().clone())));
+        }
+        let bridge = for_request(&environment, &seed);
         let client = Port { source: request.consume().ok().and_then(Source::new), ..Port::default() };
         let events = vec![Event::Request(heads::request(&request))];
-        let driver = Driver { ports: BTreeMap::from([(CLIENT, client)]), outlet: Some(outlet), events, unread: None };
+        let mut driver = Driver { ports: BTreeMap::new(), outlet: Some(outlet), events, unread: None };
+        driver.ports.insert(CLIENT, client);
         driver.run(bridge.expect("the runtime gives the 32 bytes that it is asked for"));
     }
 }
@@ -96,7 +108,15 @@ impl Driver {
                     Err((kind, reason)) => self.events.push(Event::Failed(Failure { channel, kind, reason })),
                 }
             }
-            Action::Reply(reply) => {
+            Action::Reply(mut reply) => {
+                MEMO.with_borrow_mut(|kept| {
+                    if let Some(kept) = kept {
+                        reply
+                            .headers
+                            .extract_if(.., |(name, _)| name == MEMO_HEADER)
+                            .for_each(|(_, memo)| *kept = memo);
+                    }
+                });
                 let client = self.ports.get_mut(&CLIENT)?;
                 client.sink = heads::reply(self.outlet.take()?, reply);
                 self.unread = client.source.take();

@@ -129,6 +129,10 @@ pub(super) fn check_bodiless(revision: Option<&str>) -> Result<(), Refusal> {
 impl Accepts {
     pub(super) fn of(headers: &Headers) -> Self {
         let fields = headers.iter().filter(|(name, _)| name == "accept");
+        // What the specification asks for, and nearly every client sends. Only a field's first mention counts.
+        if header(headers, "accept") == Some("application/json, text/event-stream") {
+            return Self { json: true, sse: true };
+        }
         let ranges = fields.flat_map(|(_, value)| value.split(',')).map(|range| range.split(';').map(str::trim_ascii));
         let is_zero = |parameter: &str| matches!(parameter.split_once('='), Some(("q" | "Q", weight)) if weight.trim_matches(['0', '.']).is_empty());
         // The most exact range decides.

@@ -10,7 +10,7 @@ use super::routes::Endpoint;
 use crate::ids::{FrontTimer, TimerId};
 use crate::io::{Channel, Io, Timer};
 use crate::machine::Request;
-use crate::wire::{Collector, header, mcp, media_type};
+use crate::wire::{Collector, header, is_media_type, mcp};
 
 /// A body that is too large is searched for its id for this long.
 const SEARCH_FOR_ID: Duration = Duration::from_secs(1);
@@ -50,7 +50,7 @@ impl Uploads {
 
     pub(super) fn begin(&mut self, io: &mut Io, request: Request, endpoint: Endpoint) -> Result<(), Refusal> {
         // A page on another site can send a form or plain text without asking first, but not JSON.
-        if header(&request.headers, "content-type").is_none_or(|value| value != JSON && media_type(value) != JSON) {
+        if header(&request.headers, "content-type").is_none_or(|value| value != JSON && !is_media_type(value, JSON)) {
             let revision = header(&request.headers, mcp::VERSION_HEADER);
             return Err(Refusal::invalid(415, "the Content-Type must be application/json").in_revision(revision));
         }

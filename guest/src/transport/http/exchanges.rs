@@ -16,7 +16,7 @@ use crate::io::{BACK_END, Channel, Headers, Instant, Io, Timer};
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Level, Response};
 use crate::transport::retries::Retries;
 use crate::wire::sse::{self, Cursor};
-use crate::wire::{Collector, Fault, Key, Method, code, header, mcp, media_type};
+use crate::wire::{Collector, Fault, Key, Method, code, header, is_media_type, mcp};
 
 /// An error page is read only this far, and for this long.
 const ERROR_BODY: (usize, Duration) = (256 * 1024, Duration::from_secs(2));
@@ -277,7 +277,7 @@ impl Exchanges {
                 State::Error { status, advice, body: Vec::new(), until: exchange.timer.after(ERROR_BODY.1) };
             return;
         }
-        let is_stream = header(&headers, "content-type").is_some_and(|value| media_type(value) == sse::MEDIA_TYPE);
+        let is_stream = header(&headers, "content-type").is_some_and(|value| is_media_type(value, sse::MEDIA_TYPE));
         let cursor = exchange.request.as_ref().map(|request| request.cursor.clone()).unwrap_or_default();
         exchange.request.take_if(|request| request.retry != Retry::Always || request.method == "GET");
         let limit = self.settings.max_message;

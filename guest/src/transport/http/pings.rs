@@ -9,7 +9,7 @@ use super::settings::Settings;
 use super::status;
 use crate::io::{Io, Timer, log};
 use crate::json::Json;
-use crate::wire::{Id, Message, Method};
+use crate::wire::{Id, Key, Message, Method};
 
 /// The mux gives a client's request another id if its own begins like this.
 const ID_PREFIX: &str = "mcp-bridge-ping-";
@@ -35,7 +35,7 @@ pub(super) struct PingOutcome {
 }
 
 pub(super) fn is_pong(answer: &Message) -> bool {
-    answer.string(&["id"]).is_some_and(|id| id.starts_with(ID_PREFIX))
+    matches!(answer.answered(), Some(Key::Text(id)) if id.starts_with(ID_PREFIX))
 }
 
 impl Pings {

@@ -335,7 +335,7 @@ impl HttpTransport {
     /// Passes on the messages in an event. `origin` is the call in whose own reply it came.
     fn receive(&mut self, io: &mut Io, event: sse::Event, origin: Option<&Key>) {
         let Some(data) = event.into_message() else { return };
-        for received in self.settings.reader.read(data) {
+        for received in Received::all_in(self.settings.reader.read(data)) {
             match received {
                 Received::Message(answer) if answer.kind() == Kind::Response => self.handle_answer(io, answer, origin),
                 Received::Message(message) => self.events.push_back(TransportEvent::message(message, origin.cloned())),

@@ -30,7 +30,8 @@ pub(in crate::upstream) enum Opening {
 
 impl Negotiator {
     pub(in crate::upstream) fn new(upstream: UpstreamId, settings: Settings) -> Self {
-        let plan = settings.era.map_or(if settings.is_remote { Plan::ProbeFirst } else { Plan::Both }, Plan::Only);
+        let era = settings.era.or(settings.shared_era.filter(|_| upstream.is_shared()));
+        let plan = era.map_or(if settings.is_remote { Plan::ProbeFirst } else { Plan::Both }, Plan::Only);
         Self { upstream, settings, plan, openers: None, era: None, stands_in: false, owes_initialized: true }
     }
 

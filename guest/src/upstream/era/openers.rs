@@ -51,7 +51,7 @@ impl Openers {
             };
             let mut features = features(name, old);
             let count = features.len();
-            features.append(&mut self::features(name, new));
+            features.extend(self::features(name, new));
             if features.len() > count {
                 self.initialize.set(&path, &json::object(features));
                 is_wider = true;
@@ -77,7 +77,8 @@ impl Openers {
 /// Those parts of a capability that let a server ask for more. An empty `elicitation` stands for forms.
 fn features(capability: &str, declared: Json) -> BTreeMap<&'static str, String> {
     let feature = |name| Some((name, declared.get(name)?.text().to_owned()));
-    let mut features = BTreeMap::from_iter(["form", "url", "tools", "context"].into_iter().filter_map(feature));
+    let mut features = BTreeMap::new();
+    features.extend(["form", "url", "tools", "context"].into_iter().filter_map(feature));
     if capability == "elicitation" && features.is_empty() {
         features.insert("form", "{}".into());
     }

@@ -145,10 +145,13 @@ impl ServerListen {
         let Some(opening) = self.opening.take() else { return };
         self.replace_active(Some(opening.id));
         self.acknowledged_at = io.now;
-        let accepted = honoured.map(|filter| filter.get("resourceSubscriptions").into_iter().flat_map(Json::items));
-        let accepted: Option<BTreeSet<_>> = accepted.map(|uris| uris.filter_map(Json::as_str).collect());
+        let accepted = honoured.map(|filter| {
+            let (uris, mut accepted) = (filter.get("resourceSubscriptions"), BTreeSet::new());
+            accepted.extend(uris.into_iter().flat_map(Json::items).filter_map(Json::as_str).map(String::from));
+            accepted
+        });
         for (id, uri) in opening.subscribes {
-            if accepted.as_ref().is_none_or(|accepted| accepted.contains(&*uri)) {
+            if accepted.as_ref().is_none_or(|accepted| accepted.contains(&uri)) {
                 self.to_clients.push(Message::result(&id, "{}"));
             } else {
                 self.decline(&id, &uri, &Fault::new(code::INVALID_PARAMS, "the server declined the subscription"));

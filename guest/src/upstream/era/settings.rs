@@ -11,6 +11,8 @@ pub(crate) struct Settings {
     pub(crate) memory: Memory,
     /// Where it is not to be detected.
     pub(super) era: Option<Era>,
+    /// Where it is known for the shared connection. A server of both eras may speak the other to a session.
+    pub(super) shared_era: Option<Era>,
     pub(super) is_remote: bool,
     pub(super) limits: Limits,
     pub(super) handshake_timeout: Duration,
@@ -40,10 +42,15 @@ impl Settings {
                 ServerEra::Legacy => Some(Era::Legacy),
                 ServerEra::Modern => Some(Era::Modern),
             },
+            shared_era: None,
             is_remote,
             limits: config.limits,
             handshake_timeout: silence.map_or(timeouts.init, |silence| silence.min(timeouts.init)),
             park_timeout: timeouts.park,
         }
+    }
+
+    pub(in crate::upstream) fn assume_of_shared(&mut self, has_sessions: bool) {
+        self.shared_era = Some(if has_sessions { Era::Legacy } else { Era::Modern });
     }
 }

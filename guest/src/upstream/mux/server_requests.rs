@@ -136,7 +136,9 @@ impl ServerRequests {
 
     /// The calls that may be waiting for a client.
     pub(super) fn blocked_calls(&self) -> BTreeSet<&Key> {
-        self.open.iter().flat_map(|request| &request.candidates).collect()
+        let mut calls = BTreeSet::new();
+        calls.extend(self.open.iter().flat_map(|request| &request.candidates));
+        calls
     }
 
     /// Calls whose stand-in has held a request for long. Its client does not say when it gives a call up,
@@ -145,7 +147,9 @@ impl ServerRequests {
         let parked =
             self.open.iter().filter(|request| matches!(request.state, State::Sent { role: Role::StandIn, .. }));
         let dormant = parked.filter(|request| self.timer.is_due(request.since + settings.timeouts.cancel_grace));
-        dormant.flat_map(|request| request.candidates.clone()).collect()
+        let mut calls = BTreeSet::new();
+        calls.extend(dormant.flat_map(|request| request.candidates.clone()));
+        calls
     }
 
     pub(super) fn expire(&mut self, io: &mut Io, tables: &mut Tables, turns: &mut Turns) {

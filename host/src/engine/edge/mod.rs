@@ -6,7 +6,7 @@ mod context;
 mod egress;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
@@ -15,6 +15,7 @@ use egress::Egress;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::header::{HOST, HeaderValue};
 use hyper::{Request, Response, StatusCode};
+use mcp_bridge_gate::{MEMO_HEADER, MEMO_VARIABLE};
 use tokio::sync::oneshot;
 use tracing::{error, warn};
 use wasmtime::Store;
@@ -42,6 +43,8 @@ pub(crate) struct EdgeComponent {
 pub(crate) struct Replica {
     component: EdgeComponent,
     environment: Vec<(&'static str, String)>,
+    /// What instances leave for later ones. None for a foreign core, which may refuse a variable that it does not know.
+    memo: Option<Mutex<String>>,
     egress: Arc<Egress>,
     limits: WasmLimits,
 }
@@ -73,7 +76,7 @@ impl Replica {
             ("MCP_BRIDGE_FORWARD_AUTH", forwards_auth.to_string()),
         ];
         let egress = Arc::new(Egress::new(target, config.limits.max_message, component.is_foreign)?);
-        Ok(Self { component, environment, egress, limits })
+        Ok(Self { memo: (!component.is_foreign).then(Mutex::default), component, environment, egress, limits })
     }
 
     /// A component that cannot work with its settings answers any request with 500.
@@ -96,7 +99,10 @@ impl Replica {
     ) -> Result<Response<EdgeBody>, (u16, &'static str)> {
         // WASI needs a name, and the gate has judged the real one.
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
-        let context = EdgeContext::new(&self.environment, self.egress.http_hooks(authorization), self.limits);
+        let memo = || self.memo.as_ref().map(|memo| memo.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut environment = self.environment.clone();
+        environment.extend(memo().map(|memo| (MEMO_VARIABLE, memo.clone())));
+        let context = EdgeContext::new(&environment, self.egress.http_hooks(authorization), self.limits);
         let (component, limits) = (self.component.linked.clone(), self.limits);
         let ((outparam, reply), (client_guard, client_gone)) = (oneshot::channel(), oneshot::channel::<()>());
         tokio::spawn(async move {
@@ -117,7 +123,10 @@ impl Replica {
                 error!("the core {}", store.data().limiter.explain(&error, "--max-memory", "--step-timeout"));
             }
         });
-        let response = reply.await.ok().and_then(Result::ok).ok_or(CORE_FAILED)?;
+        let mut response = reply.await.ok().and_then(Result::ok).ok_or(CORE_FAILED)?;
+        if let Some((update, mut memo)) = response.headers_mut().remove(MEMO_HEADER).zip(memo()) {
+            *memo = update.to_str().unwrap_or_default().into();
+        }
         limits::check_status(response.status().as_u16()).map_err(|reason| {
             warn!("refused an action of the core: {reason}");
             CORE_FAILED
