@@ -171,7 +171,7 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
   test(`${runtime}: after a 303 the outcome is fetched, and the call is never sent again`, async (t) => {
     const script = (x) => {
       if (x.subject === "moved") return x.reply(303, { location: `/outcome/${x.message.id}` });
-      if (x.request.url === "/outcome/1") return x.json(textResult(1, "there"));
+      if (x.request.url === "/outcome/1") return x.json(textResult({ id: 1 }, "there"));
       return x.request.url === "/outcome/2" && x.reply(404);
     };
     const remote = await Remote.start(t, { script });
