@@ -222,6 +222,15 @@ test("after a 303 the outcome is fetched with a GET that has no body, and the ca
   assert.equal(remote.received("work").length, 1);
 });
 
+for (const status of [404, 429]) {
+  test(`a ${status} for the outcome of a 303 fails the call, and does not send it again`, async (t) => {
+    const script = (x) => (x.subject === "work" ? x.reply(303, { location: "/outcome" }) : x.request.url === "/outcome" && x.reply(status));
+    const { remote, client } = await connected(t, [], { script });
+    assert.match((await client.ask(callTool(1, "work"))).error.message, /may have run.*outcome of a 303/);
+    assert.equal(remote.received("work").length, 1);
+  });
+}
+
 test("a redirect to another origin is refused", async (t) => {
   const other = await Remote.start(t);
   const { client } = await connectScripted(t, ["--auth", "Bearer secret"], { script: (x) => x.reply(307, { location: other.url }) });

@@ -128,6 +128,11 @@ impl TargetClient {
             let Some((redirect, location)) =
                 Redirect::of(response.status().as_u16()).and_then(|it| Some((it, location()?)))
             else {
+                // The core would take a 404 or a 429 for a request that was turned away, and send it again.
+                if may_have_run && !response.status().is_success() {
+                    let status = response.status().as_u16();
+                    return Err(refusal(format!("the server answered HTTP {status} for the outcome of a 303"), true));
+                }
                 HIDDEN_HEADERS.into_iter().for_each(|name| _ = response.headers_mut().remove(name));
                 if !target.keeps_cookies {
                     response.headers_mut().remove(header::SET_COOKIE);
@@ -135,7 +140,7 @@ impl TargetClient {
                 response.extensions_mut().insert(client);
                 return Ok(response);
             };
-            if redirect == Redirect::SeeOther {
+            if redirect == Redirect::SeeOther && request.method != Method::GET {
                 BODY_HEADERS.iter().for_each(|name| _ = request.headers.remove(*name));
                 (request.method, request.body, may_have_run) = (Method::GET, RequestBody::Whole(Bytes::new()), true);
             }
