@@ -54,13 +54,13 @@ fn run(command: Command) -> Result<i32> {
     match command {
         Command::Bridge(verb) => bridge(verb, None, Vec::new()),
         Command::Run(run) => bridge(run.verb.unwrap_or_else(Verb::from_environment), Some(run.core), run.sha256),
-        Command::Login(login) => login.log_in().map(|()| 0),
-        Command::Logout(login) => login.log_out().map(|()| 0),
+        Command::Login(login) => login.0.log_in().map(|()| 0),
+        Command::Logout(login) => login.0.log_out().map(|()| 0),
         Command::Export { file } => {
             std::fs::write(&file, wasm::EMBEDDED).with_context(|| format!("cannot write {}", file.display()))?;
             Ok(0)
         }
-        Command::Doctor(doctor) => doctor::run(doctor.into_plan()?),
+        Command::Doctor(doctor) => doctor::run(doctor.0.into_plan()?),
         Command::Pins(pins) => commands::pins::run(&pins.into_review()).map(|()| 0),
         Command::Completions { shell } => cli::print_completions(shell).map(|()| 0),
         Command::DemoServer => demo::serve().map(|()| 0),

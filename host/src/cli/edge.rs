@@ -96,6 +96,9 @@ fn is_honoured(arg: &Arg) -> bool {
 
 /// Gives a flag the variable that the component reads on other runtimes, and reads it as that does.
 fn adapt(arg: Arg) -> Arg {
+    if arg.is_global_set() {
+        return arg;
+    }
     if !is_honoured(&arg) {
         return arg.hide(true);
     }

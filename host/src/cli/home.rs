@@ -11,7 +11,7 @@ pub(super) fn expand(path: impl Into<PathBuf>) -> PathBuf {
     path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or(path)
 }
 
-/// For every argument that is a path, under every verb.
+/// For every argument that is a path, under every verb whose flags are defined.
 pub(super) fn expand_in(command: Command) -> Command {
     let adapt = |arg: Arg| match arg.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
         true => arg.value_parser(PathBufValueParser::new().map(expand)),

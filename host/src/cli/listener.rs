@@ -307,7 +307,7 @@ fn path(text: &str) -> Result<String, String> {
 mod tests {
     use clap::{CommandFactory, FromArgMatches};
 
-    use super::super::{Cli, other_bridges};
+    use super::super::Cli;
     use super::*;
 
     #[test]
@@ -318,7 +318,7 @@ mod tests {
             ("--keep-alive --ping-interval 60", (15, Some(60))),
         ] {
             let line = ["bridge", "connect"].into_iter().chain(flags.split(' '));
-            let matches = other_bridges::adapt(Cli::command()).get_matches_from(line);
+            let matches = Cli::command().get_matches_from(line);
             let listener = ListenerFlags::from_arg_matches(matches.subcommand().unwrap().1).unwrap();
             let comments = listener.http(Http::default()).keep_alive.as_secs();
             assert_eq!((comments, listener.ping_interval().map(|time| time.as_secs())), expected, "{flags}");

@@ -6,6 +6,7 @@ mod child;
 mod common;
 mod connect;
 mod credentials;
+mod deferred;
 mod doctor;
 mod edge;
 mod guard_check;
@@ -39,6 +40,7 @@ use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use connect::ConnectArgs;
+use deferred::Deferred;
 use doctor::DoctorArgs;
 use edge::EdgeArgs;
 pub(crate) use logging::LogFlags;
@@ -81,11 +83,11 @@ pub(crate) enum Command {
     #[command(flatten)]
     Bridge(Verb),
     /// Log in to a server with OAuth, and store the tokens
-    Login(Box<LoginArgs>),
+    Login(Deferred<LoginArgs>),
     /// Revoke and delete the stored OAuth tokens for a server
-    Logout(Box<LoginArgs>),
+    Logout(Deferred<LoginArgs>),
     /// Check a server step by step, and report what fails
-    Doctor(Box<DoctorArgs>),
+    Doctor(Deferred<DoctorArgs>),
     /// Show the tools that --pin-tools withholds, and accept their changes
     Pins(PinsArgs),
     /// Print a script that completes verbs and flags in a shell
@@ -119,19 +121,19 @@ pub(crate) struct RunArgs {
 #[derive(Parser)]
 pub(crate) enum Verb {
     /// Let a stdio client reach a server at a URL
-    Connect(Box<ConnectArgs>),
+    Connect(Deferred<ConnectArgs>),
     /// Let HTTP clients reach a stdio server
-    Serve(Box<ServeArgs>),
+    Serve(Deferred<ServeArgs>),
     /// Run a stdio server for a stdio client, to watch, mock or restrict its traffic
-    Stdio(Box<StdioArgs>),
+    Stdio(Deferred<StdioArgs>),
     /// Run a stateless HTTP proxy for a server at a URL
-    Edge(Box<EdgeArgs>),
+    Edge(Deferred<EdgeArgs>),
 }
 
 impl Cli {
     /// Exits if the command line is wrong, or asks for help.
     pub(crate) fn read() -> Command {
-        let mut definition = other_bridges::adapt(home::expand_in(Self::command()));
+        let mut definition = home::expand_in(Self::command());
         let arguments = with_implied_verb(std::env::args_os().collect());
         let words = OwnArguments::new(&Vec::from_iter(std::env::args_os()));
         let matches = definition.try_get_matches_from_mut(&arguments);
@@ -183,10 +185,10 @@ impl Verb {
 
     pub(crate) fn into_plan(self) -> Result<(Plan, LogFlags)> {
         let (mut plan, logging) = match self {
-            Self::Connect(connect) => connect.into_plan(),
-            Self::Serve(serve) => serve.into_plan(),
-            Self::Stdio(stdio) => stdio.into_plan(),
-            Self::Edge(edge) => edge.into_plan(),
+            Self::Connect(connect) => connect.0.into_plan(),
+            Self::Serve(serve) => serve.0.into_plan(),
+            Self::Stdio(stdio) => stdio.0.into_plan(),
+            Self::Edge(edge) => edge.0.into_plan(),
         }?;
         plan.warnings.extend(other_bridges::variable_warnings(&plan));
         Ok((plan, logging))
@@ -207,7 +209,8 @@ mod tests {
                 let verb = Verb::try_parse_from([&[NAME], &words[..], flag].concat()).ok()?;
                 Some(verb.into_plan().ok()?.0.mode.configs()[0].clone())
             };
-            let (usual, definition) = (config(&[]).unwrap(), Verb::command());
+            let (usual, mut definition) = (config(&[]).unwrap(), Verb::command());
+            definition.build();
             for flag in definition.find_subcommand(words[0]).unwrap().get_arguments() {
                 let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
                 let default = help.split_once("[default: ").and_then(|(_, rest)| rest.strip_suffix(']'));

@@ -70,7 +70,7 @@ pub(super) fn advise(error: &Error, definition: &Command) -> Option<Error> {
 pub(super) fn adapt(command: Command) -> Command {
     match command.get_name() {
         "connect" => command.mut_arg("keep_alive", |flag| flag.num_args(0..=1).default_missing_value(PING)),
-        _ => command.mut_subcommands(adapt),
+        _ => command,
     }
 }
 
@@ -103,6 +103,8 @@ fn verbs_with(flag: &str, definition: &Command) -> Option<String> {
     let name = flag.strip_prefix("--")?;
     let is_named =
         |arg: &clap::Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
+    let mut definition = definition.clone();
+    definition.build();
     // The edge refuses most of the flags that it parses.
     let verbs =
         definition.get_subcommands().filter(|verb| verb.get_name() != "edge" && verb.get_arguments().any(is_named));
