@@ -11,7 +11,7 @@ mod wire;
 
 use mcp_bridge_guest::machine;
 use wire::mirrored::{self, Catalog};
-use wire::{Collected, Frame, Kind, Lines, Message, sse};
+use wire::{Collected, Frame, Kind, LineReader, Message, sse};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [limit, piece, bytes @ ..] = input else { return };
@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn lines(bytes: &[u8], limit: usize, piece: usize) -> Vec<String> {
-    let mut reader = Lines::new(limit);
+    let mut reader = LineReader::new(limit);
     let mut lines: Vec<_> = bytes.chunks(piece).flat_map(|piece| reader.push(piece)).collect();
     lines.extend(reader.finish());
     lines.into_iter().map(describe).collect()

@@ -168,6 +168,16 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
     assert.deepEqual(remote.all.map((x) => x.subject), ["server/discover", "echo", "echo", "refused", "server/discover", "echo"]);
   });
 
+  for (const [code, probes] of [[-32601, 1], [-32602, 2]]) {
+    test(`${runtime}: a probe that is refused with ${code} is ${probes === 1 ? "" : "not "}remembered`, async (t) => {
+      const script = (x) => x.subject === "server/discover" && x.json({ jsonrpc: "2.0", id: x.message.id, error: { code, message: "no" } }, 400);
+      const remote = await Remote.start(t, { script });
+      const { url } = await start(t, { TARGET_URL: remote.url });
+      for (const id of [1, 2]) assert.equal(textOf(await postModern(url, modern(echo(id, "a"))).answer(id)), "a");
+      assert.equal(remote.received("server/discover").length, probes);
+    });
+  }
+
   test(`${runtime}: after a 303 the outcome is fetched, and the call is never sent again`, async (t) => {
     const script = (x) => {
       if (x.subject === "moved") return x.reply(303, { location: `/outcome/${x.message.id}` });

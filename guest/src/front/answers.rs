@@ -1,6 +1,6 @@
 //! Answers that wait to be sent as one body or line.
 
-use crate::io::{Charge, Io, Meter};
+use crate::io::{Io, Meter, MeterShare};
 use crate::wire::{Fault, Message, code};
 
 /// An answer this small is kept however much is waiting, since an error would be no smaller.
@@ -8,7 +8,7 @@ pub(super) const SMALL_ANSWER: usize = 512;
 
 pub(super) struct Answers {
     answers: Vec<Message>,
-    charge: Charge,
+    charge: MeterShare,
     max_bytes: usize,
 }
 

@@ -10,7 +10,9 @@ use crate::ids::{Client, Ticket, UpstreamId};
 use crate::io::{Io, Meter, STDIO};
 use crate::machine::Event;
 use crate::upstream::{Content, Delivery, Upstreams};
-use crate::wire::{Collected, Fault, Frame, Id, Key, Kind, Lines, Malformed, Message, Method, code, mcp, validate};
+use crate::wire::{
+    Collected, Fault, Frame, Id, Key, Kind, LineReader, Malformed, Message, Method, code, mcp, validate,
+};
 
 const CLIENT: Client = Client { id: 0, caller: 0, upstream: UpstreamId::Client(0) };
 
@@ -22,7 +24,7 @@ pub(crate) struct StdioFront {
     limits: Limits,
     /// If so, lines that are not JSON-RPC may be meant for `--transport ndjson`.
     is_for_url: bool,
-    lines: Lines,
+    lines: LineReader,
     open: BTreeMap<Ticket, OpenRequest>,
     open_bytes: usize,
     listens: usize,
@@ -68,7 +70,7 @@ impl StdioFront {
         Self {
             limits: config.limits,
             is_for_url: matches!(config.back, Back::Remote(_)),
-            lines: Lines::new(config.limits.max_message),
+            lines: LineReader::new(config.limits.max_message),
             open: BTreeMap::new(),
             open_bytes: 0,
             listens: 0,
@@ -93,7 +95,7 @@ impl StdioFront {
         for entry in frame.entries {
             match entry.and_then(validate) {
                 Ok(message) => self.accept(io, upstreams, message, batch),
-                Err(malformed) => self.reject(io, upstreams, malformed, batch),
+                Err(malformed) => self.reject(io, upstreams, *malformed, batch),
             }
         }
         if batch.is_some() {

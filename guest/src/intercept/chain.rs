@@ -31,9 +31,13 @@ impl Chain {
             match *link {
                 Link::Trace => Box::new(tracer::Tracer::new(io, limits)),
                 Link::Latency { min, max } => Box::new(latency::Latency::new(min, max, chance(), timer)),
-                Link::Faults { error_rate, drop_rate } => {
-                    Box::new(faults::Faults { error_rate, drop_rate, chance: chance(), dropped: Vec::new(), limits })
-                }
+                Link::Faults { error_rate, drop_rate } => Box::new(faults::FaultInjector {
+                    error_rate,
+                    drop_rate,
+                    chance: chance(),
+                    dropped: Vec::new(),
+                    limits,
+                }),
                 Link::Mocks { grant } => Box::new(mocks::Mocks::new(io, upstream, grant, settings)),
                 Link::Block => Box::new(block::Block { limits }),
                 Link::Replay { grant } => Box::new(replay::Replay::new(io, upstream, grant, limits)),
@@ -98,7 +102,7 @@ impl Chain {
     /// Says no while lines await a plugin's verdict. Ask again after each event.
     pub(super) fn try_close(&mut self, io: &mut Io) -> bool {
         (0..self.interceptors.len())
-            .for_each(|place| self.run(io, place, |interceptor, _, out| interceptor.hurry(out)));
+            .for_each(|place| self.run(io, place, |interceptor, _, out| interceptor.release_before_close(out)));
         let mut judges = self.interceptors.iter().filter(|interceptor| interceptor.returning().is_some());
         if judges.any(|judge| judge.held().is_some_and(|held| !held.lines.is_empty())) || self.is_returning() {
             return false;

@@ -7,7 +7,7 @@ use super::interceptor::{Emitted, Interceptor};
 use crate::io::Io;
 use crate::wire::{Fault, Key, Line, Message, code};
 
-pub(super) struct Faults {
+pub(super) struct FaultInjector {
     pub(super) error_rate: f64,
     pub(super) drop_rate: f64,
     pub(super) chance: Chance,
@@ -16,7 +16,7 @@ pub(super) struct Faults {
     pub(super) limits: Limits,
 }
 
-impl Interceptor for Faults {
+impl Interceptor for FaultInjector {
     fn before_stdin(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {
         if let Some(cancelled) = line.message.as_ref().and_then(Message::cancelled) {
             self.dropped.retain(|key| *key != cancelled);

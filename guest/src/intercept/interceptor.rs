@@ -39,7 +39,7 @@ pub(super) trait Interceptor {
     }
 
     /// The connection is about to be closed.
-    fn hurry(&mut self, _: &mut Emitted) {}
+    fn release_before_close(&mut self, _: &mut Emitted) {}
 
     /// The server has gone, and every open request has been failed.
     fn reset(&mut self, _: &mut Io) {}

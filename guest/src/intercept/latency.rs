@@ -58,7 +58,7 @@ impl Interceptor for Latency {
     }
 
     /// Nobody is left to hear an answer, but a notification still counts.
-    fn hurry(&mut self, out: &mut Emitted) {
+    fn release_before_close(&mut self, out: &mut Emitted) {
         self.release_times.clear();
         out.extend(std::iter::from_fn(|| self.held.pop()).filter(|line| line.request_id().is_none()));
     }

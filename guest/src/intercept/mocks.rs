@@ -13,14 +13,14 @@ use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::json::{Document, Json};
 use crate::machine::{Direction, Event};
-use crate::wire::{Fault, Kind, Line, Lines, Method, code};
+use crate::wire::{Fault, Kind, Line, LineReader, Method, code};
 
 pub(super) struct Mocks {
     upstream: UpstreamId,
     limits: Limits,
     has_own_ids: bool,
     source: Channel,
-    versions: Lines,
+    versions: LineReader,
     /// None until the first list has arrived.
     mocks: Option<Vec<Mock>>,
     held: Held,
@@ -109,7 +109,7 @@ impl Mocks {
             limits: settings.limits,
             has_own_ids: settings.has_own_ids,
             source,
-            versions: Lines::new(usize::MAX),
+            versions: LineReader::new(usize::MAX),
             mocks: None,
             held,
             outputs: VecDeque::new(),

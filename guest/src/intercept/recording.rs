@@ -10,10 +10,10 @@ use crate::wire::{Key, Kind, Line, Message, Method, mcp};
 
 #[derive(Default)]
 pub(super) struct Recording {
-    /// What the server said for each cue. The first is what it said before any.
+    /// What the server said for each thing that it was told. The first is what it said before any.
     scripts: Vec<Vec<Line>>,
-    /// The scripts for each cue in their order, and how many have been played.
-    cues: BTreeMap<String, (Vec<usize>, usize)>,
+    /// The scripts for each match key in their order, and how many have been played.
+    by_key: BTreeMap<String, (Vec<usize>, usize)>,
     connections: BTreeMap<String, Connection>,
 }
 
@@ -49,7 +49,7 @@ impl Recording {
             if let Some(cancelled) = message.and_then(Message::cancelled) {
                 connection.open.retain(|(id, ..)| *id != cancelled);
             }
-            self.cues.entry(cue(&line)?).or_default().0.push(script);
+            self.by_key.entry(match_key(&line)?).or_default().0.push(script);
             self.scripts.push(Vec::new());
             connection.open.extend(
                 line.request_id()
@@ -80,9 +80,9 @@ impl Recording {
         self.scripts.first().cloned().unwrap_or_default()
     }
 
-    /// Equal cues get their replies in the recorded order, and then the last one again.
+    /// Equal requests get their replies in the recorded order, and then the last one again.
     pub(super) fn play(&mut self, line: &Line) -> Option<Vec<Line>> {
-        let (scripts, played) = self.cues.get_mut(&cue(line)?)?;
+        let (scripts, played) = self.by_key.get_mut(&match_key(line)?)?;
         let script = scripts[(*played).min(scripts.len() - 1)];
         *played += 1;
         Some(self.scripts[script].clone())
@@ -90,7 +90,7 @@ impl Recording {
 }
 
 /// What makes two lines the same request: not their ids, their `_meta`, or the order of their keys.
-fn cue(line: &Line) -> Option<String> {
+fn match_key(line: &Line) -> Option<String> {
     let Some(message) = &line.message else { return Some(format!("text {}", String::from_utf8_lossy(line.text()))) };
     let mut params = Document::object_or_empty(message.get(&["params"]));
     // Any client may open the recorded conversation.

@@ -10,21 +10,21 @@ use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::json::Document;
 use crate::machine::Event;
-use crate::wire::{Fault, Id, Key, Kind, Line, Lines, Message, Method, code, excerpt, mcp, title};
+use crate::wire::{Fault, Id, Key, Kind, Line, LineReader, Message, Method, code, excerpt, mcp, title};
 
 pub(super) struct Replay {
     upstream: UpstreamId,
     limits: Limits,
     source: Channel,
-    entries: Lines,
+    entries: LineReader,
     recording: Recording,
     held: Held,
     /// Scripts that have sent the client a request, by its id.
-    suspended: BTreeMap<Key, Playing>,
+    suspended: BTreeMap<Key, Playback>,
 }
 
 #[derive(Default)]
-struct Playing {
+struct Playback {
     script: VecDeque<Line>,
     id: Option<Id>,
     progress_token: Option<Id>,
@@ -37,7 +37,7 @@ impl Replay {
             upstream,
             limits,
             source,
-            entries: Lines::new(usize::MAX),
+            entries: LineReader::new(usize::MAX),
             recording: Recording::default(),
             held,
             suspended: BTreeMap::new(),
@@ -46,10 +46,10 @@ impl Replay {
 
     fn answer_held(&mut self, io: &mut Io, out: &mut Emitted) {
         while let Some(line) = self.held.pop() {
-            if let Some(playing) =
+            if let Some(playback) =
                 line.message.as_ref().and_then(Message::answered).and_then(|key| self.suspended.remove(&key))
             {
-                self.perform(io, playing, out);
+                self.perform(io, playback, out);
                 continue;
             }
             let (id, script) = (line.request_id(), self.recording.play(&line).unwrap_or_default());
@@ -64,20 +64,20 @@ impl Replay {
                 }
                 (id, message) => {
                     let progress_token = message.as_ref().and_then(|message| Id::of(message.get(mcp::ASKED_PROGRESS)?));
-                    self.perform(io, Playing { script: script.into(), id, progress_token }, out);
+                    self.perform(io, Playback { script: script.into(), id, progress_token }, out);
                 }
             }
         }
     }
 
-    fn perform(&mut self, io: &mut Io, mut playing: Playing, out: &mut Emitted) {
-        while let Some(mut line) = playing.script.pop_front() {
+    fn perform(&mut self, io: &mut Io, mut playback: Playback, out: &mut Emitted) {
+        while let Some(mut line) = playback.script.pop_front() {
             let Some(mut message) = line.message.take() else {
                 out.push(line.made_up(None));
                 continue;
             };
             let request_id = message.request_id().map(|_| io.new_id(self.upstream));
-            match (message.kind(), request_id.as_ref().or(playing.id.as_ref()), &playing.progress_token) {
+            match (message.kind(), request_id.as_ref().or(playback.id.as_ref()), &playback.progress_token) {
                 (Kind::Request | Kind::Response, Some(id), _) => message = message.with_id(id),
                 (_, _, Some(token)) if message.method() == Method::Progress => {
                     message.set(mcp::REPORTED_PROGRESS, token.text())
@@ -90,9 +90,9 @@ impl Replay {
             }
             // Roots are asked for at any time, so the call that was open need not depend on them.
             let must_wait = message.method() != Method::ListRoots && self.suspended.len() < self.limits.max_in_flight;
-            out.push(Line::of_message(line.direction, message, None).made_up(playing.id.as_ref()));
+            out.push(Line::of_message(line.direction, message, None).made_up(playback.id.as_ref()));
             if let Some(request_id) = request_id.filter(|_| must_wait) {
-                self.suspended.insert(request_id.key(), playing);
+                self.suspended.insert(request_id.key(), playback);
                 return;
             }
         }
@@ -132,7 +132,7 @@ impl Interceptor for Replay {
             self.recording.add(&entry, self.limits.max_depth);
         }
         if !matches!(event, Event::Data(_)) && std::mem::take(&mut self.held.is_busy) {
-            self.perform(io, Playing { script: self.recording.opening().into(), ..Playing::default() }, out);
+            self.perform(io, Playback { script: self.recording.opening().into(), ..Playback::default() }, out);
             self.answer_held(io, out);
         }
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 pub(crate) struct Meter(Rc<Cell<usize>>);
 
 /// One holder's part of a sum. Dropping it takes the part out.
-pub(crate) struct Charge {
+pub(crate) struct MeterShare {
     total: Rc<Cell<usize>>,
     bytes: usize,
 }
@@ -17,12 +17,12 @@ impl Meter {
         self.0.get()
     }
 
-    pub(crate) fn open(&self) -> Charge {
-        Charge { total: self.0.clone(), bytes: 0 }
+    pub(crate) fn open(&self) -> MeterShare {
+        MeterShare { total: self.0.clone(), bytes: 0 }
     }
 }
 
-impl Charge {
+impl MeterShare {
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -33,7 +33,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for MeterShare {
     fn drop(&mut self) {
         self.set(0);
     }

@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub(crate) use exchange_log::ExchangeLog;
 use mcp_bridge_common::config::LogLevel;
 use mcp_bridge_common::{Backoff, Throttle};
-pub(crate) use meter::{Charge, Meter};
+pub(crate) use meter::{Meter, MeterShare};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use start_log::StartLog;

@@ -68,7 +68,7 @@ impl Tag {
 
 impl Index {
     pub(super) fn new() -> Self {
-        Self { members: Vec::with_capacity(12), filter: 0, counts: None }
+        Self { members: Vec::with_capacity(8), filter: 0, counts: None }
     }
 
     /// Whether a member with such a key should be added.

@@ -15,7 +15,7 @@ use crate::io::{BACK_END, Channel, Instant, Io, STDIO, Timer, log};
 use crate::json::Document;
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Response};
 use crate::wire::{
-    Collected, Collector, Fault, Frame, Id, Key, Lines, Message, code, header, headers, is_media_type, sse,
+    Collected, Collector, Fault, Frame, Id, Key, LineReader, Message, code, header, headers, is_media_type, sse,
 };
 
 /// What was sent before the reply's head is kept up to this size, to send again if none of it left.
@@ -24,7 +24,7 @@ const REPLAY_LIMIT: usize = 1 << 20;
 pub(crate) struct Ndjson {
     upstream: UpstreamId,
     settings: Settings,
-    input: Lines,
+    input: LineReader,
     output: Splitter,
     state: State,
     reply: Reply,
@@ -58,7 +58,7 @@ enum State {
 enum Reply {
     Awaited,
     /// With the lines of a JSON value that is spread over several, while it is incomplete.
-    Lines(Lines, Option<Collector>),
+    Lines(LineReader, Option<Collector>),
     Events(Box<sse::Parser>),
     Error(u16, Vec<u8>),
 }
@@ -73,7 +73,7 @@ impl Ndjson {
                 retry_for: (config.server.on_error == OnError::Retry).then_some(remote.retry_for),
                 timeout: config.timeouts.call,
             },
-            input: Lines::new(config.limits.max_message),
+            input: LineReader::new(config.limits.max_message),
             output,
             state: State::Unsent,
             reply: Reply::Awaited,
@@ -153,7 +153,7 @@ impl Ndjson {
         } else if is(sse::MEDIA_TYPE) {
             Reply::Events(Box::new(sse::Parser::new(limit, sse::Cursor::default())))
         } else {
-            Reply::Lines(Lines::new(limit), is("application/json").then(|| Collector::new(limit)))
+            Reply::Lines(LineReader::new(limit), is("application/json").then(|| Collector::new(limit)))
         };
     }
 

@@ -13,7 +13,7 @@ use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::{BACK_END, Channel, Io, Timer};
 use crate::json::Document;
 use crate::machine::{Direction, Event, FailureKind};
-use crate::wire::{Collected, Fault, Frame, Key, Kind, Line, Lines, MAX_ENTRIES, Message, Method, code};
+use crate::wire::{Collected, Fault, Frame, Key, Kind, Line, LineReader, MAX_ENTRIES, Message, Method, code};
 
 /// A process that has closed its output gets this long to exit, so that we can say how it did.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub(super) struct Process {
     upstream: UpstreamId,
     settings: Settings,
     channel: Option<Channel>,
-    lines: Lines,
+    lines: LineReader,
     diagnostics: Diagnostics,
     /// What has been written since the process stopped keeping up.
     unread_bytes: Option<usize>,
@@ -56,7 +56,7 @@ impl Process {
             upstream,
             settings,
             channel: None,
-            lines: Lines::new(settings.limits.max_message),
+            lines: LineReader::new(settings.limits.max_message),
             diagnostics: Diagnostics::default(),
             unread_bytes: None,
             is_paused: false,

@@ -16,7 +16,7 @@ pub(super) enum Received {
     /// The error that answers a request that cannot be read.
     Refusal(Message),
     /// Nobody waits on account of it.
-    Stray(Malformed),
+    Stray(Box<Malformed>),
 }
 
 impl Reader {
@@ -34,7 +34,7 @@ impl Received {
         frame.entries.into_iter().map(|entry| entry.map_or_else(Self::in_place_of, Self::Message))
     }
 
-    fn in_place_of(malformed: Malformed) -> Self {
+    fn in_place_of(malformed: Box<Malformed>) -> Self {
         match &malformed.id {
             Some(id) if malformed.is_answer => Self::Message(Message::error(id, &unreadable(&malformed))),
             Some(id) if malformed.has_method => Self::Refusal(Message::error(id, &malformed.fault)),

@@ -7,7 +7,7 @@ use mcp_bridge_common::config::Limits;
 use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::{Io, Timer, log};
 use crate::machine::Direction;
-use crate::wire::{Collected, Line, Lines};
+use crate::wire::{Collected, Line, LineReader};
 
 /// After this much silence an unfinished line is taken to be a prompt, and passed on as it is.
 const PROMPT: Duration = Duration::from_millis(30);
@@ -31,7 +31,7 @@ pub(crate) struct Splitter {
     limits: Limits,
     unfinished: Vec<u8>,
     /// In the place of `unfinished`, for [`Splitting::WholeLines`].
-    whole_lines: Lines,
+    whole_lines: LineReader,
     timer: Timer,
 }
 
@@ -49,7 +49,7 @@ impl Splitter {
             splitting,
             limits,
             unfinished: Vec::new(),
-            whole_lines: Lines::new(limits.max_message),
+            whole_lines: LineReader::new(limits.max_message),
             timer,
         }
     }

@@ -230,7 +230,7 @@ impl Upstream {
             ServerEvent::Lost(_) => {
                 self.mux.handle_event(io, event);
                 if !self.mux.is_idle() {
-                    self.handshake.hurry();
+                    self.handshake.shorten_back_off();
                 }
             }
             ServerEvent::Traffic(_) => self.mux.handle_event(io, event),

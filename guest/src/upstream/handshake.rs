@@ -22,11 +22,12 @@ const MAX_EARLY: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Settings {
-    /// Behind HTTP. It is started again when it ends or hangs.
-    SupervisedProcess,
+    /// A process behind HTTP. It is started again when it ends or hangs.
+    Supervised,
     /// Under a stdio front we stand in for the process, and end when it does. Its client decides if it hangs.
-    ClientsProcess,
-    NoProcess,
+    Wrapped,
+    /// There is no process.
+    Unmanaged,
 }
 
 enum Phase {
@@ -58,9 +59,9 @@ pub(super) struct Handshake {
 impl Settings {
     pub(super) fn new(config: &Config) -> Self {
         match (config.back, config.http()) {
-            (Back::Process, Some(_)) => Self::SupervisedProcess,
-            (Back::Process, None) => Self::ClientsProcess,
-            _ => Self::NoProcess,
+            (Back::Process, Some(_)) => Self::Supervised,
+            (Back::Process, None) => Self::Wrapped,
+            _ => Self::Unmanaged,
         }
     }
 }
@@ -104,7 +105,7 @@ impl Handshake {
                 Opening::Assumed(server) => self.assume(io, *server),
                 Opening::Skipped => return false,
             },
-            Phase::BackingOff { .. } if message.kind() == Kind::Request => self.hurry(),
+            Phase::BackingOff { .. } if message.kind() == Kind::Request => self.shorten_back_off(),
             Phase::Ready { .. } if is_quiet && self.negotiator.widen(message) => {
                 log!(io, Info, "the client has declared more capabilities; initializing the server again");
                 self.commands.push_back(TransportCommand::Reset);
@@ -118,7 +119,7 @@ impl Handshake {
     }
 
     /// A client is waiting for the next start.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn shorten_back_off(&mut self) {
         if let Phase::BackingOff { soonest } = self.phase
             && !self.restart.has_expired()
         {
@@ -128,7 +129,7 @@ impl Handshake {
 
     /// Finds out whether a process hangs.
     pub(super) fn probe(&mut self, io: &mut Io) {
-        if matches!(self.phase, Phase::Ready { .. }) && self.settings == Settings::SupervisedProcess {
+        if matches!(self.phase, Phase::Ready { .. }) && self.settings == Settings::Supervised {
             self.commands.push_back(TransportCommand::Probe(self.negotiator.ping(io)));
         }
     }
@@ -225,7 +226,7 @@ impl Handshake {
             io.start_log.note_failure(io.now);
             return self.begin(io);
         }
-        if self.settings == Settings::ClientsProcess {
+        if self.settings == Settings::Wrapped {
             (io.status.exit_code, io.status.is_unreachable) = (Some(exit_code.unwrap_or(1)), false);
         }
         if let Phase::Negotiating(_) = self.phase {
@@ -303,7 +304,7 @@ impl Handshake {
     }
 
     fn is_shared_process(&self) -> bool {
-        self.upstream == UpstreamId::Shared && self.settings != Settings::NoProcess
+        self.upstream == UpstreamId::Shared && self.settings != Settings::Unmanaged
     }
 
     fn has_run_for_long(&self, io: &Io) -> bool {
@@ -312,7 +313,7 @@ impl Handshake {
 
     /// Whether a process is so young that its end would be a failed start.
     fn is_starting(&self, io: &Io) -> bool {
-        self.settings != Settings::NoProcess && !self.has_run_for_long(io)
+        self.settings != Settings::Unmanaged && !self.has_run_for_long(io)
     }
 
     fn log_failure(&self, io: &mut Io, level: Level, fault: &Fault) {

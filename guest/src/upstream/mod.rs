@@ -114,7 +114,7 @@ impl Upstreams {
     /// What the handshake of the shared connection has found, if that is enough to know of the server.
     pub(crate) fn shared_has_sessions(&self) -> Option<bool> {
         let server = self.open.get(&UpstreamId::Shared)?.server()?;
-        (server.version == mcp::MODERN).then(|| server.has_sessions())
+        (server.is_era_certain && server.version == mcp::MODERN).then(|| server.has_sessions())
     }
 
     /// Spares the shared connection, which is yet to be opened, from finding that out.

@@ -24,6 +24,8 @@ pub(crate) struct ServerInfo {
     pub(super) verbatim: Option<Message>,
     /// The revision of requests that belong to no session.
     pub(crate) version: String,
+    /// Whether any other client would have found the same era. A slow or refused probe may hide one.
+    pub(super) is_era_certain: bool,
 }
 
 /// Only `era/` acts on it.
@@ -40,7 +42,7 @@ impl ServerInfo {
     pub(crate) fn assumed(version: Option<String>) -> Self {
         let era = if version.is_some() { Era::Modern } else { Era::Legacy };
         let version = version.unwrap_or_else(|| mcp::MODERN.to_owned());
-        Self { era, description: Document::trusted("{}"), verbatim: None, version }
+        Self { era, description: Document::trusted("{}"), verbatim: None, version, is_era_certain: false }
     }
 
     /// One that has none remembers nothing of a client. It sends no request of its own, and logs only for a

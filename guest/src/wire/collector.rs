@@ -14,7 +14,7 @@ const SHORTEST_MESSAGE: usize = 24;
 /// A message this small is taken however full the memory is.
 const SMALL: usize = 4096;
 
-pub(crate) type Collected = Result<Vec<u8>, Malformed>;
+pub(crate) type Collected = Result<Vec<u8>, Box<Malformed>>;
 
 pub(crate) struct Collector {
     limit: usize,

@@ -12,7 +12,7 @@ const ENTRY_COST: usize = 1024;
 
 pub(crate) struct Frame {
     pub(crate) is_batch: bool,
-    pub(crate) entries: Vec<Result<Message, Malformed>>,
+    pub(crate) entries: Vec<Result<Message, Box<Malformed>>>,
 }
 
 impl Frame {
@@ -20,7 +20,7 @@ impl Frame {
         Self::of(collected.and_then(|bytes| Document::parse(bytes, max_depth).map_err(unparsed)))
     }
 
-    pub(crate) fn of(document: Result<Document, Malformed>) -> Self {
+    pub(crate) fn of(document: Result<Document, Box<Malformed>>) -> Self {
         match document {
             Ok(batch) if batch.root().is_array() && batch.root().items().next().is_some() => Self::of_batch(&batch),
             single => Self { is_batch: false, entries: vec![single.and_then(Message::classify)] },
@@ -47,7 +47,7 @@ impl Frame {
     }
 }
 
-fn unparsed((error, bytes): (SyntaxError, Vec<u8>)) -> Malformed {
+fn unparsed((error, bytes): (SyntaxError, Vec<u8>)) -> Box<Malformed> {
     let code = if matches!(error, SyntaxError::TooDeep { .. }) { code::INVALID_REQUEST } else { code::PARSE_ERROR };
     let mut salvage = Salvage::default();
     salvage.push(&bytes);

@@ -90,7 +90,7 @@ impl Line {
     }
 
     /// Its one message, or the entries of a batch, or why it is neither. A blank line has none.
-    pub(crate) fn into_messages(self, max_depth: usize) -> Vec<Result<Message, Malformed>> {
+    pub(crate) fn into_messages(self, max_depth: usize) -> Vec<Result<Message, Box<Malformed>>> {
         match (self.message, self.raw) {
             (Some(message), _) => vec![Ok(message)],
             (None, Some(raw)) if !raw.trim_ascii().is_empty() => Frame::parse(Ok(raw), max_depth).entries,

@@ -14,14 +14,14 @@ pub(crate) struct Malformed {
 }
 
 impl Malformed {
-    pub(super) fn from_envelope(document: &Document, reason: &str) -> Self {
-        Self {
+    pub(super) fn from_envelope(document: &Document, reason: &str) -> Box<Self> {
+        Box::new(Self {
             fault: Fault::new(code::INVALID_REQUEST, format!("invalid JSON-RPC message: {reason}")),
             id: document.get(&["id"]).and_then(Id::of),
             is_answer: document.get(&["method"]).is_none()
                 && ["result", "error"].iter().any(|key| document.get(&[key]).is_some()),
             has_method: document.get(&["method"]).is_some(),
             excerpt: excerpt(document.text().as_bytes()),
-        }
+        })
     }
 }

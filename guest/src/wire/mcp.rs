@@ -1,4 +1,4 @@
-//! MCP's vocabulary: revisions, `_meta` keys, capabilities and log levels.
+//! MCP's vocabulary: `_meta` keys, capabilities and log levels.
 
 pub(crate) use super::method::MAX_URI;
 pub(crate) use super::revision::{LATEST_LEGACY, LEGACY, MODERN, is_modern_revision, legacy_revision};

@@ -64,7 +64,7 @@ impl Message {
         Self::response(format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, fault.to_json()))
     }
 
-    pub(crate) fn classify(document: Document) -> Result<Self, Malformed> {
+    pub(crate) fn classify(document: Document) -> Result<Self, Box<Malformed>> {
         let (id, method) = (document.get(&["id"]), document.get(&["method"]));
         let envelope = match (method.map(Json::as_str), id) {
             _ if !document.root().is_object() => Err("it is not an object"),

@@ -57,18 +57,18 @@ impl Salvage {
         self.id.is_some()
     }
 
-    pub(super) fn into_malformed(mut self, fault: Fault, excerpt: String) -> Malformed {
+    pub(super) fn into_malformed(mut self, fault: Fault, excerpt: String) -> Box<Malformed> {
         // A number at the very end may have lost digits, and so name another request.
         if self.token.trim_ascii_end().ends_with(b"\"") {
             self.end_value();
         }
-        Malformed {
+        Box::new(Malformed {
             fault,
             id: self.id,
             is_answer: self.has_outcome && !self.has_method,
             has_method: self.has_method,
             excerpt,
-        }
+        })
     }
 
     fn note(&mut self, bytes: &[u8]) {

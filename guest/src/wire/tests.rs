@@ -10,7 +10,7 @@ fn id() -> impl Strategy<Value = &'static str> {
     select(vec!["120", "-1.50", r#""""#, r#""a\\""#, r#""\",}é""#])
 }
 
-fn refusal(frame: Frame) -> Malformed {
+fn refusal(frame: Frame) -> Box<Malformed> {
     frame.entries.into_iter().next().unwrap().unwrap_err()
 }
 

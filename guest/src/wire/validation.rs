@@ -10,7 +10,7 @@ const MAX_ID: usize = 4096;
 /// Refuses a client's message that a server might drop in silence, or read otherwise than we do.
 /// A null that stands for "absent" is taken out, since the official SDK drops that in silence too.
 /// PHP writes an empty object as `[]`, and that is put right.
-pub(crate) fn validate(mut message: Message) -> Result<Message, Malformed> {
+pub(crate) fn validate(mut message: Message) -> Result<Message, Box<Malformed>> {
     // Each lies inside the one before it: `params`, its `_meta`, and the progress token.
     let (mut wrong, mut null) = (None, None);
     for (depth, name) in ASKED_PROGRESS.iter().enumerate() {

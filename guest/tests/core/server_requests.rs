@@ -1,5 +1,6 @@
 //! A shared child's server requests wait for their owner, and for their answer, only so long.
 
+use mcp_bridge_guest::machine::FailureKind;
 use serde_json::{Value, json};
 
 use crate::support::messages::{call, cancellation, elicitation, modern, result};
@@ -113,4 +114,23 @@ fn only_its_own_caller_resumes_a_parked_call() {
     host.caller = 0;
     host.post(None, &retry);
     assert_eq!(host.only(child), result(&json!(7), json!({"action": "accept"})));
+}
+
+#[test]
+fn a_server_request_is_refused_when_its_clients_last_stream_ends() {
+    let (mut host, child) = Host::serve(json!({}));
+    let session = host.open_session();
+    let [other, dropped] = [1, 2].map(|id| {
+        host.advance(seconds(1.0));
+        host.post(Some(&session), &call(id, "tool"))
+    });
+    host.advance(seconds(1.0));
+    let sent = host.messages(child);
+    host.say(child, elicitation(7, "Sure?"));
+    host.fail(dropped, FailureKind::Broken);
+    host.advance(seconds(20.0));
+    host.say(child, result(&sent[0]["id"], json!({})));
+    assert!(host.wire(other).is_finished && host.messages(child).is_empty());
+    assert_took(host.wait_for(|host| !host.wire(child).unread.is_empty()), 10.0);
+    assert_eq!(host.only(child)["id"], 7);
 }

@@ -40,7 +40,7 @@ impl wasip2::exports::http::incoming_handler::Guest for Handler {
             environment.push((MEMO_VARIABLE.into(), MEMO.with_borrow_mut(|memo| memo.get_or_insert_default().clone())));
         }
         let bridge = for_request(&environment, &seed);
-        let client = Port { source: request.consume().ok().and_then(Source::new), ..Port::default() };
+        let client = ChannelIo { source: request.consume().ok().and_then(Source::new), ..ChannelIo::default() };
         let events = vec![Event::Request(heads::request(&request))];
         let mut driver = Driver { ports: BTreeMap::new(), outlet: Some(outlet), events, unread: None };
         driver.ports.insert(CLIENT, client);
@@ -49,7 +49,7 @@ impl wasip2::exports::http::incoming_handler::Guest for Handler {
 }
 
 struct Driver {
-    ports: BTreeMap<Channel, Port>,
+    ports: BTreeMap<Channel, ChannelIo>,
     outlet: Option<ResponseOutparam>,
     events: Vec<Event>,
     /// The rest of a request that was answered early.
@@ -57,7 +57,7 @@ struct Driver {
 }
 
 #[derive(Default)]
-struct Port {
+struct ChannelIo {
     source: Option<Source>,
     sink: Option<Sink>,
     head: Option<FutureIncomingResponse>,
@@ -103,7 +103,7 @@ impl Driver {
                 let channel = fetch.channel;
                 match heads::send(fetch) {
                     Ok((head, sink)) => {
-                        _ = self.ports.insert(channel, Port { head: Some(head), sink, ..Port::default() })
+                        _ = self.ports.insert(channel, ChannelIo { head: Some(head), sink, ..ChannelIo::default() })
                     }
                     Err((kind, reason)) => self.events.push(Event::Failed(Failure { channel, kind, reason })),
                 }
@@ -142,12 +142,12 @@ impl Driver {
         let is_replying = self.ports.get(&CLIENT).is_some_and(|client| client.sink.is_some());
         let longest = uptime() + if is_replying { LOOK_FOR_CLIENT } else { STALL };
         let timer = monotonic_clock::subscribe_instant(deadline.unwrap_or(longest).min(longest).as_nanos() as u64);
-        let pollables: Vec<Pollable> = self.ports.values().flat_map(Port::pollables).chain([timer]).collect();
+        let pollables: Vec<Pollable> = self.ports.values().flat_map(ChannelIo::pollables).chain([timer]).collect();
         poll(&pollables.iter().collect::<Vec<_>>());
     }
 }
 
-impl Port {
+impl ChannelIo {
     fn advance(&mut self, channel: Channel, events: &mut Vec<Event>) -> Result<(), (FailureKind, String)> {
         if let Some(sink) = &mut self.sink {
             match sink.advance() {

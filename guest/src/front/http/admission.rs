@@ -11,7 +11,7 @@ use super::clients::Clients;
 use super::post::Load;
 use super::refusal::Refusal;
 use super::settings::Settings;
-use super::streams::Streams;
+use super::stream_table::StreamTable;
 use crate::front::answers::Answers;
 use crate::front::{cut_short, shutting_down};
 use crate::heap;
@@ -81,7 +81,7 @@ impl Admission {
         }
     }
 
-    pub(super) fn shed_bytes(&mut self, io: &mut Io, streams: &mut Streams) {
+    pub(super) fn shed_bytes(&mut self, io: &mut Io, streams: &mut StreamTable) {
         let (limit, undelivered) = (self.settings.limits.max_kept(), &self.settings.undelivered);
         self.bytes_left = self.bytes_left.min(undelivered.total());
         if undelivered.total() <= limit.max(self.bytes_left + limit / 4) {

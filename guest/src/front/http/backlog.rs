@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::front::answers::{SMALL_ANSWER, in_place_of};
-use crate::io::{Channel, Charge, Instant, Io, Meter};
+use crate::io::{Channel, Instant, Io, Meter, MeterShare};
 use crate::wire::{Fault, Kind, Message, code};
 
 /// The ticket of its requests. That of a POST has the number of its channel.
@@ -26,7 +26,7 @@ pub(super) struct Backlog {
     sent_bytes: usize,
     max_sent_bytes: usize,
     count: u64,
-    charge: Charge,
+    charge: MeterShare,
 }
 
 struct Sent {

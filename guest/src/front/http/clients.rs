@@ -9,7 +9,7 @@ use super::refusal::Refusal;
 use super::sessions::Sessions;
 use super::settings::Settings;
 use super::stream::{Purpose, Stream};
-use super::streams::Streams;
+use super::stream_table::StreamTable;
 use crate::front::cut_short;
 use crate::heap;
 use crate::ids::{CallerId, Client, ClientId};
@@ -20,12 +20,12 @@ use crate::wire::{Fault, Id, Kind, Message, Method, code, headers, mcp};
 pub(super) struct Clients {
     settings: Rc<Settings>,
     pub(super) sessions: Sessions,
-    pub(super) streams: Streams,
+    pub(super) streams: StreamTable,
 }
 
 impl Clients {
     pub(super) fn new(settings: Rc<Settings>) -> Self {
-        Self { sessions: Sessions::new(settings.clone()), streams: Streams::new(settings.http.metrics), settings }
+        Self { sessions: Sessions::new(settings.clone()), streams: StreamTable::new(settings.http.metrics), settings }
     }
 
     /// The stream that answers a POST.
@@ -136,6 +136,10 @@ impl Clients {
             return upstreams.leave(io, client);
         };
         session.replies.remove(&id);
+        // This may have been the last stream on which they could be heard.
+        if !session.server_requests.is_empty() {
+            session.timer.wake_by(session.reader_due.max(io.now + self.settings.reader_timeout.unwrap_or_default()));
+        }
         let agreed = session.revision.filter(|_| stream.opens_session && stream.is_attached());
         let has_failed_to_open = stream.opens_session && agreed.is_none();
         let fields = agreed.map_or_else(Vec::new, |revision| {

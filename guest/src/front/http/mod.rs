@@ -15,7 +15,7 @@ mod routes;
 mod sessions;
 mod settings;
 mod stream;
-mod streams;
+mod stream_table;
 mod uploads;
 
 use std::rc::Rc;
@@ -178,7 +178,7 @@ impl HttpFront {
             if let Some((id, client)) = answered.zip(self.clients.sessions.of_request(io, &post.request).ok()) {
                 upstreams.submit(io, client, 0, Message::error(id, &malformed.fault));
             }
-            return Err(Refusal::malformed(malformed));
+            return Err(Refusal::malformed(*malformed));
         }
         let load = post.load();
         self.admission.admit_requests(io, upstreams, &mut self.clients, load)?;

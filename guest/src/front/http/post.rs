@@ -10,7 +10,7 @@ pub(super) struct Post {
     pub(super) request: Request,
     pub(super) endpoint: Endpoint,
     pub(super) is_batch: bool,
-    pub(super) entries: Vec<Result<Message, Malformed>>,
+    pub(super) entries: Vec<Result<Message, Box<Malformed>>>,
 }
 
 /// Of the requests in a POST.
@@ -57,7 +57,7 @@ impl Post {
     }
 
     /// If that is all that it holds.
-    pub(super) fn take_malformed(&mut self) -> Option<Malformed> {
+    pub(super) fn take_malformed(&mut self) -> Option<Box<Malformed>> {
         self.entries.pop_if(|only| !self.is_batch && only.is_err())?.err()
     }
 

@@ -90,7 +90,7 @@ impl Uploads {
     pub(super) fn refuse(&mut self, channel: Channel) -> Result<(), Refusal> {
         let Some(Upload { request, mut body, .. }) = self.remove(channel) else { return Ok(()) };
         let revision = header(&request.headers, mcp::VERSION_HEADER);
-        body.take().map(drop).map_err(|too_large| Refusal::malformed(too_large).in_revision(revision))
+        body.take().map(drop).map_err(|too_large| Refusal::malformed(*too_large).in_revision(revision))
     }
 
     pub(super) fn take_all(&mut self) -> impl Iterator<Item = Channel> + use<> {

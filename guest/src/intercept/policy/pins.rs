@@ -14,7 +14,7 @@ use crate::intercept::interceptor::{Emitted, Held, Interceptor};
 use crate::io::{Channel, Io, Timer};
 use crate::json::{self, Document, Json, quote};
 use crate::machine::{Direction, Event};
-use crate::wire::{Fault, Line, Lines, Method, code, mcp};
+use crate::wire::{Fault, Line, LineReader, Method, code, mcp};
 
 /// The host may be waiting for another process to unlock the file.
 const OVERTAKE_AFTER: Duration = Duration::from_millis(250);
@@ -23,7 +23,7 @@ pub(in crate::intercept) struct Pins {
     upstream: UpstreamId,
     grant: u32,
     channel: Option<Channel>,
-    reports: Lines,
+    reports: LineReader,
     /// Folded, as the names of denied tools are. None until the host has said.
     withheld: Option<BTreeSet<Vec<char>>>,
     to_server: Held,
@@ -41,7 +41,7 @@ impl Pins {
             upstream,
             grant,
             channel,
-            reports: Lines::new(usize::MAX),
+            reports: LineReader::new(usize::MAX),
             withheld,
             to_server,
             from_server,
@@ -118,7 +118,7 @@ impl Pins {
 
     fn disconnect(&mut self, io: &mut Io) {
         self.channel.take().into_iter().for_each(|channel| io.close(channel));
-        (self.withheld, self.reports) = (None, Lines::new(usize::MAX));
+        (self.withheld, self.reports) = (None, LineReader::new(usize::MAX));
     }
 
     fn withholds(&self, tool: &str) -> bool {

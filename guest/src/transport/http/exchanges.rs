@@ -77,14 +77,14 @@ pub(super) enum Progress {
 
 pub(super) struct Rejection {
     pub(super) status: u16,
-    pub(super) advice: Advice,
+    pub(super) error_headers: ErrorHeaders,
     pub(super) body: Vec<u8>,
     pub(super) request: Request,
 }
 
 /// What the headers of an error say.
 #[derive(Clone, Copy)]
-pub(super) struct Advice {
+pub(super) struct ErrorHeaders {
     pub(super) retry_after: Option<Duration>,
     pub(super) wants_credentials: bool,
 }
@@ -114,7 +114,7 @@ enum State {
     Body(Collector),
     Error {
         status: u16,
-        advice: Advice,
+        error_headers: ErrorHeaders,
         body: Vec<u8>,
         until: Instant,
     },
@@ -197,7 +197,7 @@ impl Exchanges {
 
     /// Whether none of it has reached the server.
     pub(super) fn is_unsent(&self, id: ExchangeId) -> bool {
-        self.open.get(&id).is_some_and(|exchange| matches!(exchange.state, State::Waiting { .. }))
+        self.open.get(&id).is_some_and(|exchange| matches!(exchange.state, State::Waiting { .. }) && !exchange.has_run)
     }
 
     pub(super) fn set_paused(&mut self, io: &mut Io, paused: bool) {
@@ -272,9 +272,10 @@ impl Exchanges {
         }
         if !(200..300).contains(&status) {
             let retry_after = header(&headers, "retry-after").and_then(|value| retry_after(io.now, value.trim()));
-            let advice = Advice { retry_after, wants_credentials: header(&headers, "www-authenticate").is_some() };
+            let error_headers =
+                ErrorHeaders { retry_after, wants_credentials: header(&headers, "www-authenticate").is_some() };
             exchange.state =
-                State::Error { status, advice, body: Vec::new(), until: exchange.timer.after(ERROR_BODY.1) };
+                State::Error { status, error_headers, body: Vec::new(), until: exchange.timer.after(ERROR_BODY.1) };
             return;
         }
         let is_stream = header(&headers, "content-type").is_some_and(|value| is_media_type(value, sse::MEDIA_TYPE));
@@ -345,10 +346,16 @@ impl Exchanges {
     }
 
     fn handle_end(&mut self, io: &mut Io, id: ExchangeId, broken: Option<String>) {
-        if let Some(Exchange { state: State::Error { status, advice, body, .. }, .. }) =
+        if let Some(Exchange { state: State::Error { status, error_headers, body, .. }, .. }) =
             self.open.get(&id).map(Box::as_ref)
             && status::is_passing(*status, body)
-            && self.retry(io, id, *status == status::TOO_MANY_REQUESTS, advice.retry_after, &format!("HTTP {status}"))
+            && self.retry(
+                io,
+                id,
+                *status == status::TOO_MANY_REQUESTS,
+                error_headers.retry_after,
+                &format!("HTTP {status}"),
+            )
         {
             return;
         }
@@ -360,8 +367,8 @@ impl Exchanges {
                     format!("the call has run, but its outcome is not there: {}", status::fault(status, &body).message);
                 Progress::Failed(Fault::new(code::CONNECTION_LOST, reason))
             }
-            (State::Error { status, advice, body, .. }, Some(request)) => {
-                Progress::Rejected(Box::new(Rejection { status, advice, body, request }))
+            (State::Error { status, error_headers, body, .. }, Some(request)) => {
+                Progress::Rejected(Box::new(Rejection { status, error_headers, body, request }))
             }
             (State::Stream(parser), _) => Progress::Ended { cursor: parser.into_cursor(), broken },
             (State::Body(mut collector), _) if broken.is_none() => {

@@ -35,7 +35,7 @@ pub(super) fn choose(
     session: &Session,
     may_fall_back: bool,
     call: &HttpCall,
-    Rejection { status, advice, body, request }: Rejection,
+    Rejection { status, error_headers, body, request }: Rejection,
 ) -> Option<Recovery> {
     let refusal = status::answer(&call.id, status, &body);
     let had_session = session.is_sse() || header(&request.headers, mcp::SESSION_HEADER).is_some();
@@ -44,7 +44,7 @@ pub(super) fn choose(
     let generation = call.generation.unwrap_or(session.generation);
     let may_start_anew = had_session && !is_opener && settings.on_error == OnError::Retry;
     let lacks_handshake = !had_session && !session.is_established() && !is_opener && !call.is_sessionless();
-    let is_bare_401 = status == status::UNAUTHORIZED && !advice.wants_credentials;
+    let is_bare_401 = status == status::UNAUTHORIZED && !error_headers.wants_credentials;
     Some(if may_start_anew && status::is_lost_session(status, &body) {
         Recovery::NewSession(request, generation)
     } else if status == 400 && lacks_handshake && status::is_lost_session(status, &body) {

@@ -27,7 +27,7 @@ pub(super) struct Standalone {
 #[derive(Default, PartialEq)]
 enum Login {
     #[default]
-    Unquestioned,
+    Assumed,
     Awaited,
     Retried,
 }
@@ -70,7 +70,7 @@ impl Standalone {
                 return Some(StandaloneEvent::Data(event));
             }
             Progress::Opened { is_stream: true, .. } => {
-                (self.has_worked, self.opened, self.login) = (true, Some(io.now), Login::Unquestioned);
+                (self.has_worked, self.opened, self.login) = (true, Some(io.now), Login::Assumed);
                 return Some(StandaloneEvent::Opened { is_resumed: self.cursor.last_id.is_some() });
             }
             Progress::Opened { .. } => false,
@@ -83,7 +83,7 @@ impl Standalone {
                 io.status.has_failed = true;
                 // Each try would ask the user to log in.
                 let is_worth_a_try = fault.insert(failure).code != code::UNAUTHORIZED;
-                if !is_worth_a_try && self.login == Login::Unquestioned {
+                if !is_worth_a_try && self.login == Login::Assumed {
                     self.login = Login::Awaited;
                 }
                 is_worth_a_try
@@ -98,7 +98,7 @@ impl Standalone {
                 return Some(StandaloneEvent::SessionLost);
             }
             Progress::Rejected(rejection) => {
-                retry_after = rejection.advice.retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
+                retry_after = rejection.error_headers.retry_after.map(|asked| asked.min(LONGEST_RETRY_AFTER));
                 // For any other status, the server may have forgotten the place that we asked for.
                 matches!(rejection.status, 408 | 409 | 429 | 502..)
                     || self.cursor.last_id.take().is_some()

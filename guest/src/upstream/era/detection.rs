@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::openers::Openers;
+use super::opening_requests::OpeningRequests;
 use super::settings::Settings;
 use crate::ids::{UpstreamId, UpstreamTimer};
 use crate::io::{Instant, Io, Timer};
@@ -16,9 +16,9 @@ use crate::wire::{Fault, Key, Message, Method, code, mcp};
 
 /// How long one opening request may go unanswered before the other is sent, or once the other has been
 /// answered.
-const PATIENCE: Duration = Duration::from_secs(1);
+const WAIT_FOR_ANSWER: Duration = Duration::from_secs(1);
 /// How long a legacy client's `initialize` goes alone. A probe may kill a legacy process that is only slow to start.
-const PATIENCE_WITH_INITIALIZE: Duration = Duration::from_secs(3);
+const WAIT_FOR_INITIALIZE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Plan {
@@ -42,12 +42,12 @@ pub(in crate::upstream) struct Detection {
     upstream: UpstreamId,
     is_remote: bool,
     plan: Plan,
-    openers: Openers,
+    openers: OpeningRequests,
     initialize: Attempt,
     probe: Attempt,
     second_probe: Attempt,
     probe_was_retried: bool,
-    impatient_at: Option<Instant>,
+    wait_ends: Option<Instant>,
     limit: Duration,
     deadline: Instant,
     timer: Timer,
@@ -56,7 +56,13 @@ pub(in crate::upstream) struct Detection {
 }
 
 impl Detection {
-    pub(super) fn begin(io: &mut Io, upstream: UpstreamId, settings: &Settings, plan: Plan, openers: Openers) -> Self {
+    pub(super) fn begin(
+        io: &mut Io,
+        upstream: UpstreamId,
+        settings: &Settings,
+        plan: Plan,
+        openers: OpeningRequests,
+    ) -> Self {
         let (mut timer, limit) = (io.timer(upstream.timer(UpstreamTimer::Handshake)), settings.handshake_timeout);
         let mut detection = Self {
             upstream,
@@ -67,9 +73,9 @@ impl Detection {
             probe: Attempt::Unsent,
             second_probe: Attempt::Unsent,
             probe_was_retried: false,
-            impatient_at: match plan {
-                Plan::ProbeFirst => Some(timer.after(PATIENCE)),
-                Plan::InitializeFirst => Some(timer.after(PATIENCE_WITH_INITIALIZE.min(limit / 2))),
+            wait_ends: match plan {
+                Plan::ProbeFirst => Some(timer.after(WAIT_FOR_ANSWER)),
+                Plan::InitializeFirst => Some(timer.after(WAIT_FOR_INITIALIZE.min(limit / 2))),
                 _ => None,
             },
             limit,
@@ -113,7 +119,7 @@ impl Detection {
         } else {
             return Some(message);
         }
-        self.impatient_at = None;
+        self.wait_ends = None;
         None
     }
 
@@ -142,7 +148,7 @@ impl Detection {
     pub(super) fn advance(&mut self, io: &mut Io) -> Option<Result<ServerInfo, Fault>> {
         use Attempt::{Accepted, Pending, Refused, Unsent};
 
-        let is_impatient = self.impatient_at.is_some_and(|at| self.timer.is_due(io.after_login(at, PATIENCE)));
+        let is_overdue = self.wait_ends.is_some_and(|at| self.timer.is_due(io.after_login(at, WAIT_FOR_ANSWER)));
         let is_late = self.timer.is_due(io.after_login(self.deadline, self.limit));
         let is_remote = self.is_remote;
         let may_ask_again = !matches!(self.plan, Plan::Only(_));
@@ -152,11 +158,11 @@ impl Detection {
                 self.send_initialized();
                 self.second_probe = self.send_probe(io);
             }
-            (Accepted(_), _, Pending(_)) if !is_impatient => {}
+            (Accepted(_), _, Pending(_)) if !is_overdue => {}
             // The process has yet to show that it survives the probe, before its client relies on it.
-            (Accepted(_), Pending(_), _) if !is_impatient && self.openers.is_verbatim && !is_remote => {}
+            (Accepted(_), Pending(_), _) if !is_overdue && self.openers.is_verbatim && !is_remote => {}
             (Accepted(answer), ..) => return Some(Ok(self.server(Era::Legacy, Some(answer)))),
-            (Pending(_), Accepted(_), _) if !is_impatient => {}
+            (Pending(_), Accepted(_), _) if !is_overdue => {}
             (initialize, Accepted(answer), _) => {
                 // Its exchange would stay open for good.
                 if let (Pending(_), Some(id)) = (initialize, self.openers.initialize.id().filter(|_| is_remote)) {
@@ -166,8 +172,7 @@ impl Detection {
             }
 
             (Refused(fault), Unsent, _) if may_ask_again && may_be_modern(fault) => self.probe = self.send_probe(io),
-            (Refused(fault), Pending(_), _) if !is_late && (!is_impatient || is_remote || must_answer_probe(fault)) => {
-            }
+            (Refused(fault), Pending(_), _) if !is_late && (!is_overdue || is_remote || must_answer_probe(fault)) => {}
             // A modern server that lacks `server/discover`. Its clients can do without.
             (Refused(fault), Refused(probe), _) if is_modern_error(fault) && probe.code == code::METHOD_NOT_FOUND => {
                 return Some(Ok(self.server(Era::Modern, None)));
@@ -180,14 +185,14 @@ impl Detection {
                 let reason = "timed out waiting for the server to initialize (--init-timeout, --timeout)";
                 return Some(Err(Fault::new(code::TIMED_OUT, reason)));
             }
-            (Unsent, Pending(_), _) if is_impatient && may_ask_again => self.send_initialize(io),
-            (Pending(_), Unsent, _) if is_impatient && self.plan == Plan::InitializeFirst => {
+            (Unsent, Pending(_), _) if is_overdue && may_ask_again => self.send_initialize(io),
+            (Pending(_), Unsent, _) if is_overdue && self.plan == Plan::InitializeFirst => {
                 self.probe = self.send_probe(io);
             }
             _ => return None,
         }
-        if is_impatient || self.impatient_at.is_none() {
-            self.impatient_at = Some(self.timer.after(PATIENCE));
+        if is_overdue || self.wait_ends.is_none() {
+            self.wait_ends = Some(self.timer.after(WAIT_FOR_ANSWER));
         }
         None
     }
@@ -228,6 +233,11 @@ impl Detection {
         let result = answer.and_then(|answer| answer.get(&["result"]));
         ServerInfo {
             era,
+            is_era_certain: match &self.probe {
+                Attempt::Accepted(_) => era == Era::Modern,
+                Attempt::Refused(fault) => era == Era::Legacy && knows_no_modern(fault),
+                Attempt::Unsent | Attempt::Pending(_) => false,
+            },
             description: Document::trusted(result.map_or(r#"{"capabilities":{"tools":{}}}"#, Json::text)),
             verbatim: answer.filter(|_| self.openers.is_verbatim && era != Era::Modern).cloned(),
             version: modern_version(result.and_then(|result| result.get("supportedVersions")))
@@ -255,6 +265,14 @@ fn must_answer_probe(refusal: &Fault) -> bool {
     let sounds_modern = refusal.code == code::METHOD_NOT_FOUND
         || ["_meta", mcp::MODERN].iter().any(|word| refusal.message.contains(word));
     is_modern_error(refusal) || sounds_modern
+}
+
+/// Whether the probe was refused for what it is, and not for what it held or for a passing fault.
+fn knows_no_modern(fault: &Fault) -> bool {
+    let message = fault.message.to_ascii_lowercase();
+    let is_about_handshake =
+        ["session", "not initialized", "protocol version"].iter().any(|words| message.contains(words));
+    fault.code == code::METHOD_NOT_FOUND || (matches!(fault.code, code::INVALID_REQUEST | -32000) && is_about_handshake)
 }
 
 fn says_nothing_of_era(fault: &Fault) -> bool {

@@ -6,14 +6,14 @@
 
 mod client_listen;
 mod detection;
-mod dialogue;
 mod for_legacy;
 mod for_modern;
+mod input_rounds;
 mod modern_clients;
 mod modern_server;
 mod negotiator;
 mod open_request;
-mod openers;
+mod opening_requests;
 mod server_listen;
 mod settings;
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::client_listen::ClientListen;
-use super::dialogue::Dialogue;
+use super::input_rounds::InputRounds;
 use super::open_request::OpenRequest;
 use super::settings::{Memory, NO_SERVER_REQUESTS, Settings};
 use super::{for_modern, strip_meta};
@@ -38,14 +38,14 @@ struct ModernCall {
     /// None while the call is parked.
     request: Option<OpenRequest>,
     /// Only for a client that takes input requests.
-    dialogue: Option<Box<Dialogue>>,
+    rounds: Option<Box<InputRounds>>,
     /// A capability whose absence made us refuse a server request.
     lacked: Option<&'static str>,
 }
 
 impl ModernCall {
     fn capabilities(&self) -> Json<'_> {
-        Json::trusted(self.dialogue.as_ref().map_or("{}", |dialogue| &dialogue.profile.capabilities))
+        Json::trusted(self.rounds.as_ref().map_or("{}", |rounds| &rounds.profile.capabilities))
     }
 }
 
@@ -114,7 +114,7 @@ impl ModernClients {
     }
 
     pub(in crate::upstream) fn expire_parked(&mut self, io: &mut Io, mux: &mut Mux) {
-        let expiry = |member: &MemberId| Some(self.calls.get(member)?.dialogue.as_ref()?.expires);
+        let expiry = |member: &MemberId| Some(self.calls.get(member)?.rounds.as_ref()?.expires);
         let expired = self.parked.extract_if(.., |_, member| expiry(member).is_none_or(|at| self.timer.is_due(at)));
         for (_, member) in Vec::from_iter(expired) {
             self.dismiss(io, mux, member);
@@ -151,13 +151,13 @@ impl ModernClients {
         if method.may_need_input() && declared.is_some_and(|declared| declared.get("roots").is_some()) {
             mux.offer_roots();
         }
-        let dialogue = profile.clone().map(|profile| Box::new(Dialogue::new(profile, client.caller, &message)));
+        let rounds = profile.clone().map(|profile| Box::new(InputRounds::new(profile, client.caller, &message)));
         strip_meta(&mut message, "params", &[mcp::VERSION, mcp::CLIENT_CAPABILITIES, mcp::CLIENT_INFO, mcp::LOG_LEVEL]);
         message.remove(&["params"], &["inputResponses", "task"]);
 
         let member = mux.join_for_call(io, client.id, profile, logs);
         self.awaited.insert(request.entry(member));
-        self.calls.insert(member, ModernCall { method, request: Some(request), dialogue, lacked: None });
+        self.calls.insert(member, ModernCall { method, request: Some(request), rounds, lacked: None });
         mux.submit(io, member, 0, message);
     }
 
@@ -172,8 +172,8 @@ impl ModernClients {
     fn complete(&mut self, io: &mut Io, mux: &mut Mux, member: MemberId, answer: Message) {
         let (Some(call), Some(server)) = (self.calls.get_mut(&member), mux.server()) else { return };
         let Some(request) = &call.request else {
-            if let Some(dialogue) = &mut call.dialogue {
-                dialogue.keep_answer(answer);
+            if let Some(rounds) = &mut call.rounds {
+                rounds.keep_answer(answer);
             }
             return;
         };
@@ -193,8 +193,8 @@ impl ModernClients {
 
     fn pass_notification(&mut self, member: MemberId, mut notification: Message) {
         let Some(call) = self.calls.get_mut(&member) else { return };
-        if let (Some(key), Some(dialogue)) = (notification.cancelled(), &mut call.dialogue) {
-            return dialogue.withdraw(&key);
+        if let (Some(key), Some(rounds)) = (notification.cancelled(), &mut call.rounds) {
+            return rounds.withdraw(&key);
         }
         let Some(request) = &call.request else { return };
         match (notification.method(), &request.progress_token) {
@@ -209,11 +209,11 @@ impl ModernClients {
     fn take_server_request(&mut self, io: &mut Io, mux: &mut Mux, member: MemberId, request: &Message) {
         let (Some(call), Some(id)) = (self.calls.get_mut(&member), request.id()) else { return };
         let lacked = mcp::missing_capability(call.capabilities(), request.method(), request.get(&["params"]));
-        let reason = match (lacked, &mut call.dialogue) {
+        let reason = match (lacked, &mut call.rounds) {
             _ if self.settings.memory == Memory::OneRequest => NO_SERVER_REQUESTS.to_owned(),
             (Some(needed), _) => mcp::undeclared(call.lacked.insert(needed)),
-            (None, Some(dialogue)) if call.method.may_need_input() && request.method().is_input_request() => {
-                dialogue.push(id, request);
+            (None, Some(rounds)) if call.method.may_need_input() && request.method().is_input_request() => {
+                rounds.push(id, request);
                 return self.to_park.push(member);
             }
             _ => format!("a modern client cannot be sent {} during {}", request.method_name(), call.method.name()),
@@ -222,9 +222,8 @@ impl ModernClients {
     }
 
     fn park(&mut self, io: &mut Io, mux: &mut Mux, member: MemberId) {
-        let Some(ModernCall { request, dialogue: Some(dialogue), .. }) = self.calls.get_mut(&member) else { return };
-        let Some((inputs, request)) = dialogue.input_requests().and_then(|inputs| Some((inputs, request.take()?)))
-        else {
+        let Some(ModernCall { request, rounds: Some(rounds), .. }) = self.calls.get_mut(&member) else { return };
+        let Some((inputs, request)) = rounds.input_requests().and_then(|inputs| Some((inputs, request.take()?))) else {
             return;
         };
         self.awaited.remove(&request.entry(member));
@@ -234,7 +233,7 @@ impl ModernClients {
             return self.deliveries.push_back(request.refusal(&Fault::new(code::OVERLOADED, reason)));
         }
         let state = io.secret();
-        dialogue.expires = self.timer.after(self.settings.park_timeout);
+        rounds.expires = self.timer.after(self.settings.park_timeout);
         self.deliveries.push_back(request.delivery(for_modern::input_required(&request.id, &inputs, Some(&state))));
         self.parked.insert(state, member);
     }
@@ -256,11 +255,10 @@ impl ModernClients {
         }
         let parked = self.parked.get(&*state).and_then(|member| {
             let call = self.calls.get_mut(member)?;
-            let dialogue =
-                call.dialogue.as_mut().filter(|dialogue| dialogue.is_continued_by(io, client.caller, retry))?;
-            Some((*member, &mut call.request, dialogue))
+            let rounds = call.rounds.as_mut().filter(|rounds| rounds.is_continued_by(io, client.caller, retry))?;
+            Some((*member, &mut call.request, rounds))
         });
-        let Some((member, open_request, dialogue)) = parked else {
+        let Some((member, open_request, rounds)) = parked else {
             return refuse(
                 "invalid requestState: it is unknown, has expired, was used already, or belongs to another call",
             );
@@ -268,12 +266,12 @@ impl ModernClients {
         self.parked.remove(&*state);
         self.awaited.insert(request.entry(member));
         *open_request = Some(request);
-        dialogue.profile = Rc::new(Profile::new(mcp::meta(retry, mcp::CLIENT_CAPABILITIES), None));
-        mux.redeclare(io, member, Some(dialogue.profile.clone()), logs);
-        if let Some(answer) = dialogue.answer.take() {
+        rounds.profile = Rc::new(Profile::new(mcp::meta(retry, mcp::CLIENT_CAPABILITIES), None));
+        mux.redeclare(io, member, Some(rounds.profile.clone()), logs);
+        if let Some(answer) = rounds.answer.take() {
             return self.complete(io, mux, member, answer);
         }
-        dialogue.take_responses(responses).into_iter().for_each(|answer| mux.submit(io, member, 0, answer));
+        rounds.take_responses(responses).into_iter().for_each(|answer| mux.submit(io, member, 0, answer));
         self.to_park.push(member);
     }
 

@@ -1,7 +1,7 @@
 //! Decides what each handshake says, and remembers what the first one found.
 
 use super::detection::{Detection, Plan};
-use super::openers::Openers;
+use super::opening_requests::OpeningRequests;
 use super::settings::{Memory, Settings};
 use crate::ids::UpstreamId;
 use crate::io::{Io, log};
@@ -12,7 +12,7 @@ pub(in crate::upstream) struct Negotiator {
     upstream: UpstreamId,
     settings: Settings,
     plan: Plan,
-    openers: Option<Openers>,
+    openers: Option<OpeningRequests>,
     /// Set by the first handshake that succeeds, for good: clients have been told what it found.
     era: Option<Era>,
     /// Whether we initialized for a modern client, whose capabilities may change with any request.
@@ -36,7 +36,7 @@ impl Negotiator {
     }
 
     pub(in crate::upstream) fn open_shared(&mut self) {
-        self.openers = Some(Openers::shared());
+        self.openers = Some(OpeningRequests::shared());
     }
 
     /// A client's own server is addressed as that client would.
@@ -45,16 +45,16 @@ impl Negotiator {
         let expects_modern = self.plan == Plan::Only(Era::Modern);
         self.stands_in = is_modern && !self.upstream.is_shared();
         self.openers = Some(match (self.upstream.is_shared(), self.settings.memory) {
-            (true, Memory::Lasting) => Openers::shared(),
+            (true, Memory::Lasting) => OpeningRequests::shared(),
             (true, Memory::OneRequest) if expects_modern && mcp::is_modern(message) => {
                 return Opening::Assumed(Box::new(ServerInfo::assumed(Some(mcp::MODERN.into()))));
             }
-            (true, Memory::OneRequest) => Openers::for_modern(message).without_input(),
+            (true, Memory::OneRequest) => OpeningRequests::for_modern(message).without_input(),
             _ if !is_modern && message.is_request(Method::Initialize) => {
                 self.plan = self.settings.era.map_or(Plan::InitializeFirst, Plan::Only);
-                Openers::for_legacy(message)
+                OpeningRequests::for_legacy(message)
             }
-            _ if is_modern || expects_modern => Openers::for_modern(message),
+            _ if is_modern || expects_modern => OpeningRequests::for_modern(message),
             _ => return Opening::Skipped,
         });
         Opening::Negotiated
@@ -62,7 +62,7 @@ impl Negotiator {
 
     /// The server has refused a request for want of a session.
     pub(in crate::upstream) fn open_session_for(&mut self, request: &Message) {
-        (self.openers, self.plan) = (Some(Openers::for_modern(request)), Plan::Only(Era::Legacy));
+        (self.openers, self.plan) = (Some(OpeningRequests::for_modern(request)), Plan::Only(Era::Legacy));
     }
 
     pub(in crate::upstream) fn assume(&mut self, server: &ServerInfo) {

@@ -1,6 +1,6 @@
 //! Which call the server is speaking of, when it does not say.
 
-use super::call::PendingCall;
+use super::pending_call::PendingCall;
 use crate::wire::Key;
 
 pub(super) enum Attribution<'a> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use mcp_bridge_common::config::Timeouts;
 
-use super::call::{CallState, PendingCall, Requester};
 use super::members::{Logs, MemberId};
+use super::pending_call::{CallState, PendingCall, Requester};
 use super::settings::{Coverage, Settings};
 use crate::ids::UpstreamId;
 use crate::io::{Instant, Io, Timer};

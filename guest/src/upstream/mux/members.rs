@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::heap;
 use crate::ids::{CallerId, ClientId};
-use crate::io::{Charge, Meter};
+use crate::io::{Meter, MeterShare};
 use crate::json::Json;
 use crate::wire::mcp::{self, Severity};
 use crate::wire::{Fault, Message, code};
@@ -52,7 +52,7 @@ pub(super) struct Member {
     pub(super) hears_changes: bool,
     pub(super) subscriptions: BTreeSet<Rc<str>>,
     /// For its declarations and subscriptions.
-    pub(super) charge: Charge,
+    pub(super) charge: MeterShare,
 }
 
 pub(super) struct Members {

@@ -9,11 +9,11 @@
 
 mod attribution;
 mod broadcasts;
-mod call;
 mod calls;
 mod members;
 mod notifications;
 mod outbox;
+mod pending_call;
 mod server_requests;
 mod server_state;
 mod settings;
@@ -24,11 +24,11 @@ mod turns;
 use std::rc::Rc;
 
 use broadcasts::Broadcasts;
-use call::{PendingCall, Requester};
 pub(crate) use members::Profile;
 use members::Role;
 pub(super) use members::{Logs, MemberId};
 pub(super) use outbox::Outgoing;
+use pending_call::{PendingCall, Requester};
 use server_requests::ServerRequests;
 use server_state::ServerState;
 pub(crate) use settings::{Coverage, Settings};

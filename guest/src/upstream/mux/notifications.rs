@@ -1,8 +1,8 @@
 //! Finds who may hear a server's notification. Those that report a change are `broadcasts.rs`'s.
 
 use super::attribution::{Attribution, attribute};
-use super::call::{PendingCall, Requester};
 use super::members::{Logs, MemberId};
+use super::pending_call::{PendingCall, Requester};
 use super::server_requests::ServerRequests;
 use super::tables::Tables;
 use crate::ids::Ticket;

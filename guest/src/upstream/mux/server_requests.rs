@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::attribution::{Attribution, attribute};
-use super::call::PendingCall;
 use super::members::{MemberId, Role};
+use super::pending_call::PendingCall;
 use super::settings::Settings;
 use super::tables::Tables;
 use super::tasks::Holder;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::call::PendingCall;
 use super::members::{Logs, MemberId, Role};
+use super::pending_call::PendingCall;
 use super::tables::Tables;
 use crate::io::{Instant, Io, Timer};
 use crate::json::{self, quote};

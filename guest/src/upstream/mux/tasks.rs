@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use super::call::PendingCall;
 use super::members::MemberId;
+use super::pending_call::PendingCall;
 use crate::heap;
 use crate::ids::CallerId;
 use crate::json::Json;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::call::PendingCall;
+use super::pending_call::PendingCall;
 use super::tables::Tables;
 use crate::ids::ClientId;
 use crate::io::{Instant, Io, Timer};
@@ -29,7 +29,7 @@ enum ToolHistory {
 /// Whose turn it is, worked out once for a pass over the waiting calls.
 #[derive(Default)]
 pub(super) struct TurnHolders {
-    askers: Vec<ClientId>,
+    clients: Vec<ClientId>,
     trials: Vec<(ClientId, Instant)>,
     /// Once a call has been told to wait, later ones wait too, so that no client starves.
     has_queue: bool,
@@ -68,8 +68,8 @@ impl Turns {
             }
             return Ok(may_go);
         }
-        if !holders.has_queue && holders.askers.iter().all(|asker| *asker == client) {
-            holders.askers.push(client);
+        if !holders.has_queue && holders.clients.iter().all(|holder| *holder == client) {
+            holders.clients.push(client);
             return Ok(true);
         }
         holders.has_queue = true;
@@ -114,7 +114,7 @@ impl Turns {
         for (key, call) in tables.calls.iter() {
             match (call.candidate(), self.history(call)) {
                 (Some(requester), Some(ToolHistory::HasAsked)) if !dormant.contains(key) => {
-                    holders.askers.push(requester.client)
+                    holders.clients.push(requester.client)
                 }
                 (Some(requester), None) if call.opened + TRIAL > io.now && takes_requests(tables, call) => {
                     holders.trials.push((requester.client, call.opened + TRIAL));

@@ -10,14 +10,14 @@ const SHARED_CAPABILITIES: &str = r#"{"sampling":{},"elicitation":{"form":{},"ur
 
 /// The two opening requests, without their final ids.
 #[derive(Clone)]
-pub(super) struct Openers {
+pub(super) struct OpeningRequests {
     pub(super) initialize: Message,
     pub(super) probe: Message,
     /// Whether `initialize` is the client's own, id and all, and the client awaits its answer.
     pub(super) is_verbatim: bool,
 }
 
-impl Openers {
+impl OpeningRequests {
     pub(super) fn shared() -> Self {
         Self::own(SHARED_CAPABILITIES, None)
     }

@@ -2,9 +2,9 @@
 
 use super::{Collected, Collector};
 
-pub(crate) struct Lines(Collector);
+pub(crate) struct LineReader(Collector);
 
-impl Lines {
+impl LineReader {
     pub(crate) fn new(limit: usize) -> Self {
         Self(Collector::new(limit))
     }

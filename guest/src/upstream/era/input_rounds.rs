@@ -15,7 +15,7 @@ use crate::upstream::mux::Profile;
 use crate::wire::{Fault, Id, Key, Message, code};
 
 /// All the rounds of one call.
-pub(super) struct Dialogue {
+pub(super) struct InputRounds {
     pub(super) profile: Rc<Profile>,
     /// Of the latest parking.
     pub(super) expires: Instant,
@@ -35,7 +35,7 @@ struct InputRequest {
     entry: String,
 }
 
-impl Dialogue {
+impl InputRounds {
     pub(super) fn new(profile: Rc<Profile>, caller: CallerId, request: &Message) -> Self {
         let (expires, answer, unanswered, asked_so_far) = Default::default();
         Self { profile, expires, answer, caller, fingerprint: fingerprint(request), unanswered, asked_so_far }

@@ -12,7 +12,7 @@ use crate::machine::{Action, Headers};
 use crate::upstream::{Content, Delivery};
 use crate::wire::{Id, Malformed, Message, Method};
 
-pub(super) struct Streams {
+pub(super) struct StreamTable {
     all: BTreeMap<StreamId, Box<Stream>>,
     /// The stream that each GET is reading.
     readers: BTreeMap<Channel, StreamId>,
@@ -33,7 +33,7 @@ impl OpenRequests {
     }
 }
 
-impl Streams {
+impl StreamTable {
     pub(super) fn new(has_metrics: bool) -> Self {
         let (all, readers, open_requests) = Default::default();
         Self { all, readers, open_requests, metrics: has_metrics.then(Metrics::default) }
@@ -70,7 +70,7 @@ impl Streams {
         &mut self,
         io: &mut Io,
         id: StreamId,
-        entries: &[Result<Message, Malformed>],
+        entries: &[Result<Message, Box<Malformed>>],
         revision: Option<&str>,
     ) {
         let Some(stream) = self.all.get_mut(&id) else { return };
