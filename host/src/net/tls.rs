@@ -24,10 +24,14 @@ pub(crate) struct Trust {
 impl Trust {
     /// It offers HTTP/2.
     pub(crate) fn client_config(self) -> Result<ClientConfig> {
-        let (provider, roots) = (provider(), extra_roots().iter().cloned().chain(self.roots));
+        let (provider, roots) = (provider(), [extra_roots(), &self.roots].concat());
         let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
         let builder = if self.has_system_roots {
-            let verifier = Verifier::new_with_extra_roots(roots, provider)?;
+            let verifier = if roots.is_empty() {
+                Verifier::new(provider)
+            } else {
+                Verifier::new_with_extra_roots(roots, provider)
+            }?;
             builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
         } else {
             let mut store = RootCertStore::empty();
