@@ -13,8 +13,8 @@ use crate::report::{Goal, Scorecard, Table, Unit, print_heading};
 use crate::rig::{IN_FLIGHT, Peers, Rig};
 use crate::sampling::Effort;
 
-/// Some rivals take seconds for each large result, and more samples of those would change no lead.
-const LARGE_RESULTS_TIME_LIMIT: Duration = Duration::from_secs(2);
+/// Some rivals take a second or more to start or to carry a large result, and more samples would change no lead.
+const TIME_LIMIT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
@@ -68,7 +68,8 @@ fn entrants(direction: Direction) -> Vec<Entrant> {
 }
 
 async fn measure(mut entrants: Vec<Entrant>, effort: Effort) -> Result<Vec<Figures>> {
-    let starts = effort.interleave(&mut entrants, async |one| Ok(one.start().await?.start.as_secs_f64())).await?;
+    let limited = effort.with_time_limit(TIME_LIMIT);
+    let starts = limited.interleave(&mut entrants, async |one| Ok(one.start().await?.start.as_secs_f64())).await?;
 
     let (mut rigs, mut idle, mut loaded) = (Vec::new(), Vec::new(), Vec::new());
     for entrant in &entrants {
@@ -100,11 +101,11 @@ async fn measure(mut entrants: Vec<Entrant>, effort: Effort) -> Result<Vec<Figur
         (Measure::Median, medians),
     ];
 
-    let (effort, bytes) = (effort.with_time_limit(LARGE_RESULTS_TIME_LIMIT), effort.scale(8 * MB));
+    let bytes = effort.scale(8 * MB);
     for shape in [Shape::Text, Shape::Rows] {
         let call = Call::fill(shape, bytes);
         let median = async |rig: &mut Rig| rig.median_seconds(&call, effort.slice / 3).await;
-        results.push((Measure::Large(shape, bytes), effort.interleave(&mut rigs, median).await?));
+        results.push((Measure::Large(shape, bytes), limited.interleave(&mut rigs, median).await?));
     }
     let attribute = |(measure, figures)| Figures(measure, entrants.iter().copied().zip::<Vec<f64>>(figures).collect());
     Ok(results.into_iter().map(attribute).collect())
