@@ -123,6 +123,10 @@ bench *args: build wasm
     benches/install-rivals.sh "$MCP_BRIDGE_RIVALS"
     cargo run --release {{ benches }} -- "$@"
 
+# Measure the core's `step` alone, under wasmtime
+bench-step:
+    cargo bench {{ host }} --bench step
+
 # Keep the release binary under load, for a profiler: `profile serve`, or `profile --help`
 profile *args: build
     cargo run --release {{ benches }} -- profile "$@"

@@ -209,9 +209,9 @@ impl Stream {
     fn note_activity(&mut self, io: &Io) {
         let interval = self.settings.http.keep_alive;
         self.quiet_until = io.now + interval;
-        // On a whole second, so that any number of idle streams wake the bridge once a second.
-        if interval.as_secs() >= 10 {
-            self.quiet_until = Duration::from_secs(self.quiet_until.as_secs());
+        // By the clock, so that all idle streams, also those of other servers, are served in one wake-up.
+        if let seconds @ 10.. = interval.as_secs() {
+            self.quiet_until = Duration::from_secs(self.quiet_until.as_secs() / seconds * seconds);
         }
         self.timer.wake_by(self.quiet_until);
     }
