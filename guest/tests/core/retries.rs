@@ -212,3 +212,23 @@ fn an_endpoint_may_be_late_where_no_other_transport_is_left() {
     let post = host.next_opened();
     assert_eq!(host.fetch(post).target.as_deref(), Some("/say"));
 }
+
+#[test]
+fn a_call_sent_with_no_handshake_goes_again_however_late_its_refusal_comes() {
+    let refusal = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "No valid session ID"}});
+    let mut host = Host::new(&json!({"serverEra": "legacy"}));
+    let [first, second] = [1, 2].map(|id| host.forward(call(id, "echo")));
+    host.reply(first, 400, &[JSON], &refusal);
+    let opener = host.next_opened();
+    let id = &messages::parse(host.fetch_body(opener))[0]["id"];
+    host.reply(opener, 200, &[JSON, ("mcp-session-id", "first")], messages::initialize_result(id));
+    host.refuse_own_stream();
+    host.reply(second, 400, &[JSON], &refusal);
+    for id in [1, 2] {
+        let post = host.next_opened();
+        assert_eq!(header(&host.fetch(post).headers, "mcp-session-id"), Some("first"));
+        let sent = &messages::parse(host.fetch_body(post))[0];
+        host.reply(post, 200, &[JSON], result(&sent["id"], json!({})));
+        assert_eq!(host.only(STDIO), result(&json!(id), json!({})));
+    }
+}

@@ -43,7 +43,9 @@ pub(super) fn choose(
     let (code, is_opener) = (refusal.fault().map(|fault| fault.code), call.method.is_opener());
     let generation = call.generation.unwrap_or(session.generation);
     let may_start_anew = had_session && !is_opener && settings.on_error == OnError::Retry;
-    let lacks_handshake = !had_session && !session.is_established() && !is_opener && !call.is_sessionless();
+    // Another call's refusal may have led to the handshake since.
+    let preceded_handshake = !session.is_established() || generation != session.generation;
+    let lacks_handshake = !had_session && preceded_handshake && !is_opener && !call.is_sessionless();
     let is_bare_401 = status == status::UNAUTHORIZED && !error_headers.wants_credentials;
     Some(if may_start_anew && status::is_lost_session(status, &body) {
         Recovery::NewSession(request, generation)
