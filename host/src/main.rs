@@ -9,6 +9,7 @@
 //! inbound          the HTTP listener with its gate and routes, and stdio
 //! engine           the loop, restarts, and what a core is refused
 //! grants           all that a core may open
+//! sandbox          what a confined process needs: its installation, its package and a proxy
 //! oauth, access    logging in to servers; checking the tokens of callers
 //! telemetry        the log, redaction, and those who observe the traffic
 //! config           the plan, and the files that it is read from
@@ -28,6 +29,7 @@ mod inbound;
 mod net;
 mod oauth;
 mod os;
+mod sandbox;
 mod telemetry;
 mod wasm;
 

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use crate::sandbox::{self, Confinement};
-use crate::{Sandbox, Tree, os, resolve};
+use crate::{Observer, Sandbox, Tree, os, resolve};
 
 /// A command and its surroundings. It is not `Debug`, because `env` holds secrets.
 #[derive(Clone, Default)]
@@ -42,7 +42,17 @@ pub struct Spawned {
 impl Launch {
     /// Checks that the program and the working directory exist, without starting anything.
     pub fn check(&self) -> io::Result<()> {
-        self.program().map(drop).map_err(|error| self.named(error))
+        self.locate().map(drop)
+    }
+
+    /// The program's absolute path.
+    pub fn locate(&self) -> io::Result<PathBuf> {
+        self.program().map_err(|error| self.named(error))
+    }
+
+    /// Where the child would find another program, if it could see all that we do.
+    pub fn find(&self, name: impl AsRef<OsStr>) -> io::Result<PathBuf> {
+        resolve::program(name.as_ref(), self.cwd.as_deref(), &|name| self.variable(name))
     }
 
     /// Whether the program is WebAssembly, which is not spawned but left to the caller to run.
@@ -53,11 +63,16 @@ impl Launch {
 
     /// Starts the command. Call it inside a tokio runtime.
     pub fn spawn(&self) -> io::Result<Spawned> {
-        self.start().map_err(|error| self.named(error))
+        self.spawn_observed(Box::new(drop))
     }
 
-    /// The value that the child will see for a variable.
-    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+    /// The same, with somebody to hear from the sandbox.
+    pub fn spawn_observed(&self, observer: Observer) -> io::Result<Spawned> {
+        self.start(observer).map_err(|error| self.named(error))
+    }
+
+    /// The value that the child would see for a variable, if it were not confined.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
         let matches = |key: &OsStr| key == name || cfg!(windows) && key.eq_ignore_ascii_case(name);
         match self.env.iter().rfind(|(key, _)| matches(key)) {
             Some((_, value)) => Some(value.clone()),
@@ -66,14 +81,15 @@ impl Launch {
         }
     }
 
-    fn start(&self) -> io::Result<Spawned> {
+    fn start(&self, observer: Observer) -> io::Result<Spawned> {
         let program = self.program()?;
-        let confinement = self.sandbox.as_ref().map(|sandbox| Confinement::prepare(sandbox, &program)).transpose()?;
+        let prepare = |sandbox| Confinement::prepare(sandbox, self.cwd.as_deref(), observer);
+        let confinement = self.sandbox.as_ref().map(prepare).transpose()?;
         let folder = confinement.as_ref().map(|confinement| confinement.folder().to_owned());
         let command = self.command(&program, folder.as_deref());
         let spawned = os::spawn(command, self.foreground && folder.is_none(), confinement);
         if let (Err(_), Some(folder)) = (&spawned, &folder) {
-            _ = std::fs::remove_dir(folder);
+            _ = std::fs::remove_dir_all(folder);
         }
         let (mut child, guard) = spawned.map_err(|error| match error.kind() {
             // The program itself was found just now.
@@ -123,7 +139,7 @@ impl Launch {
             let file = self.cwd.clone().unwrap_or_default().join(name);
             return file.metadata().map(|_| file);
         }
-        resolve::program(name, self.cwd.as_deref(), &|name| self.variable(name))
+        self.find(name)
     }
 
     /// Names the program only: arguments may hold credentials.

@@ -22,7 +22,10 @@ pub use env_file::{EnvFileError, read_env_file};
 pub use exit::Exit;
 pub use launch::{Launch, Spawned};
 pub use os::{Signals, reap_orphans, survive_file_size_limit, take_over_if_helper};
-pub use sandbox::Sandbox;
+pub use sandbox::{
+    HostGrant, Limit, Limits, Observer, PROXY_ADDRESS, Refusal, Refusals, Sandbox, SandboxEvent, check_namespaces,
+    check_supervision, host_matches, sandbox_gaps,
+};
 pub use stop::Stop;
 pub use tree::Tree;
 pub use words::{SplitError, split_command};

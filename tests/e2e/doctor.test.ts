@@ -80,8 +80,22 @@ test("a server that shows an authority's certificate, and TLS that the URL does 
   assert.match((await examine(t, url.replace("https", "http"))).failed, /^connection: .*https:\/\//);
 });
 
-test("a confined command that fails may lack a grant", async (t) => {
-  assert.match((await examine(t, "--sandbox", "--", "cat", import.meta.filename)).failed, /^transport: .*; grant .*--allow-read$/);
+test("a confined command that fails is told the flags to add, and works with them", async (t) => {
+  const home = new Home(t, { "my settings": "x", "logs/old": "" });
+  const command = ["--", "sh", "-c", 'cat "$1/absent"; cat "$1/my settings" >&2; echo > "$1/logs/new" && exec "$0" demo-server', BRIDGE, home.root];
+  const { failed } = await examine(t, "--sandbox", ...command);
+  assert.ok(failed.endsWith(`again: --allow-read '${home.path("my settings")}' --allow-write ${home.path("logs")}`), failed);
+  const flags = ["--sandbox", "--allow-read", home.path("my settings"), "--allow-write", home.path("logs")];
+  assert.ok((await examine(t, ...flags, ...command)).failed.endsWith(`again: --allow-read ${BRIDGE}`));
+  const sound = await examine(t, ...flags, "--allow-read", BRIDGE, ...command);
+  assert.deepEqual([sound.failed, sound.sandbox], [undefined, "nothing was refused"]);
+});
+
+test("a confined command is told of the hosts that it wanted, with or without the proxy", async (t) => {
+  const target = await site(t);
+  const { failed } = await examine(t, "--sandbox", "--", "sh", "-c", 'curl -s "$0" >&2; curl -s --noproxy "*" "$0"', target.origin);
+  assert.ok(failed.endsWith(`--allow-net 127.0.0.1:${target.port} --allow-net :${target.port}`), failed);
+  assert.equal(target.connections, 0);
 });
 
 test("a handshake that never ends is not called trusted", async (t) => {

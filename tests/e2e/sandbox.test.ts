@@ -2,38 +2,27 @@
 import assert from "node:assert/strict";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { runToEnd, serve } from "../support/bridge.ts";
-import { caller, CANARY, grounds, order, python, site } from "../support/confined.ts";
+import { caller, CANARY, confine, greet, grounds, order, probe, site, without } from "../support/confined.ts";
 import { Session } from "../support/http-client.ts";
 import { Code, echo, textOf } from "../support/messages.ts";
 import { scratchDir } from "../support/scratch.ts";
-import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
-
-const { python: PYTHON, grants } = python();
-const PROBE = join(import.meta.dirname, "../support/sandbox-probe.py");
-const SANDBOX = ["--sandbox", ...grants, "--allow-read", PROBE];
-
-async function start(t, flags, options) {
-  const client = await new StdioClient(t, ["stdio", ...flags, PYTHON, PROBE], options).handshake();
-  return { bridge: client.bridge, call: caller(client) };
-}
-
-const confine = (t, flags = [], options) => start(t, [...SANDBOX, ...flags], options);
 
 test("a read outside the grant is refused, by any route", async (t) => {
   const { granted, canary } = grounds(t);
   const { call, bridge } = await confine(t, ["--allow-read", granted], { env: { HOME: dirname(canary) } });
   for (const path of [canary, `${granted}/../canary`, `${granted}/relative`, `${granted}/absolute`, `/proc/self/root${canary}`]) {
-    assert.equal(await call("read", path), "EACCES", path);
+    for (const tool of ["read", "inspect"]) assert.equal(await call(tool, path), "ENOENT", `${tool} ${path}`);
   }
   assert.equal(await call("list", dirname(canary)), "EACCES");
-  assert.match(await call("read in a child", canary), /Permission denied/);
-  assert.equal(await call("link", canary), "EXDEV");
+  assert.match(await call("read in a child", canary), /No such file/);
+  assert.equal(await call("link", `${granted}/note`), "EXDEV");
+  assert.equal(await call("read", "/etc/shadow"), "EACCES");
   assert.equal(await call("read", `${granted}/note`), "a note");
   await bridge.logged(/confined.*--allow-read.*granted/);
 });
@@ -41,21 +30,44 @@ test("a read outside the grant is refused, by any route", async (t) => {
 test("--allow-read changes nothing, and --allow-write only its folder", async (t) => {
   const [{ granted, canary }, output] = [grounds(t), scratchDir(t)];
   const { call } = await confine(t, ["--allow-read", granted, "--allow-write", output]);
-  for (const path of [`${granted}/note`, canary]) {
-    for (const tool of ["write", "empty", "remove"]) assert.equal(await call(tool, path), "EACCES", `${tool} ${path}`);
+  for (const tool of ["write", "empty", "remove"]) {
+    assert.equal(await call(tool, `${granted}/note`), "EROFS", tool);
+    assert.match(await call(tool, canary), /EROFS|ENOENT/, tool);
   }
-  assert.equal(await call("write", `${granted}/new`), "EACCES");
+  assert.equal(await call("write", `${granted}/new`), "EROFS");
   assert.equal(await call("make a device", `${output}/device`), "EACCES");
   assert.equal(await call("write", `${output}/new`), "done");
   assert.deepEqual([`${output}/new`, `${granted}/note`, canary].map((path) => readFileSync(path, "utf8")), ["written", "a note", CANARY]);
 });
 
-test("with no --allow-write, no file's metadata can be changed", async (t) => {
-  const { granted, canary } = grounds(t);
-  const { call } = await confine(t, ["--allow-read", granted]);
-  for (const path of [`${granted}/note`, canary]) {
-    for (const tool of ["chmod", "chown", "touch", "tag"]) assert.equal(await call(tool, path), "EACCES", `${tool} ${path}`);
+const METADATA_CHANGES = ["chmod", "chown", "touch", "tag"];
+
+test("metadata can be changed where a server may write, and nowhere else", async (t) => {
+  const [{ granted, canary }, output] = [grounds(t), scratchDir(t)];
+  const { call } = await confine(t, ["--allow-read", granted, "--allow-write", output]);
+  for (const tool of METADATA_CHANGES) {
+    assert.deepEqual([await call(tool, `${granted}/note`), await call(tool, canary)], ["EROFS", "ENOENT"], tool);
   }
+  for (const folder of [output, JSON.parse(await call("environment")).HOME]) {
+    for (const tool of ["write", "chmod", "touch"]) assert.equal(await call(tool, `${folder}/new`), "done", tool);
+  }
+});
+
+test("grants add up where they are nested, and work by the path of a link", async (t) => {
+  const [{ granted, canary }, link] = [grounds(t), join(scratchDir(t), "link")];
+  symlinkSync(granted, link);
+  const inner = await confine(t, ["--allow-read", "/", "--allow-write", link]);
+  assert.deepEqual([await inner.call("write", `${link}/new`), await inner.call("write", canary), await inner.call("read", canary)], ["done", "EROFS", CANARY]);
+  const outer = await confine(t, ["--allow-read", link, "--allow-write", dirname(canary)]);
+  assert.equal(await outer.call("write", `${link}/new`), "done");
+});
+
+test("without namespaces, files and ports are still guarded, with a warning", async (t) => {
+  const [{ granted, canary }, open] = [grounds(t), await site(t)];
+  const { call, bridge } = await confine(t, ["--allow-read", granted, "--allow-net", `:${open.port}`], { launcher: without("unshare") });
+  await bridge.logged(/can see which files exist.*refuses a user namespace.*sysctl/);
+  assert.deepEqual([await call("read", `${granted}/note`), await call("connect", open.port)], ["a note", "done"]);
+  for (const tool of ["read", "write", ...METADATA_CHANGES]) assert.equal(await call(tool, canary), "EACCES", tool);
 });
 
 test("a grant that takes in the tokens or the compile cache gets a warning", async (t) => {
@@ -67,12 +79,12 @@ test("a grant that takes in the tokens or the compile cache gets a warning", asy
 test("a grant may be relative, or begin with ~", async (t) => {
   const [near, home] = [grounds(t), grounds(t)];
   const { call } = await confine(t, ["--allow-read", ".", "--allow-read", "~/granted"], { cwd: near.granted, env: { HOME: dirname(home.granted) } });
-  assert.deepEqual([await call("read", "note"), await call("read", `${home.granted}/note`), await call("read", home.canary)], ["a note", "a note", "EACCES"]);
+  assert.deepEqual([await call("read", "note"), await call("read", `${home.granted}/note`), await call("read", home.canary)], ["a note", "a note", "ENOENT"]);
 });
 
 test("a descriptor that the bridge inherited does not reach the server", async (t) => {
   const options = { launcher: ["sh", "-c", 'exec "$@" 9<"$0"', grounds(t).canary] };
-  assert.equal(await (await start(t, [], options)).call("read a descriptor", 9), CANARY);
+  assert.equal(await (await greet(t, ["stdio", ...probe()], options)).call("read a descriptor", 9), CANARY);
   assert.equal(await (await confine(t, [], options)).call("read a descriptor", 9), "EBADF");
 });
 
@@ -96,7 +108,7 @@ test("the temporary folder is private, and goes even when the bridge is killed",
   const [first, second] = [await confine(t, ["--allow-write", scratchDir(t)]), await confine(t)];
   const folder = await first.call("litter");
   assert.equal(statSync(folder).mode & 0o777, 0o700);
-  assert.equal(await second.call("list", folder), "EACCES");
+  assert.equal(await second.call("list", folder), "ENOENT");
   first.bridge.child.kill("SIGKILL");
   await until(() => !existsSync(folder), "the folder to be removed");
 });
@@ -134,11 +146,11 @@ test("UDP comes with a granted port, and only for name look-ups", async (t) => {
 
 test("a server that fails is told of the grants, and its successor is confined too", async (t) => {
   const { canary } = grounds(t);
-  const session = await Session.open((await serve(t, [...SANDBOX, "--", PYTHON, PROBE])).url);
+  const session = await Session.open((await serve(t, ["--sandbox", "--", ...probe()])).url);
   const { error } = await session.ask(order("exit", 3));
   assert.equal(error.code, Code.lost);
   assert.match(error.message, /exit status 3.*--sandbox.*--allow-read/);
-  assert.equal(await caller(session)("read", canary), "EACCES");
+  assert.equal(await caller(session)("read", canary), "ENOENT");
 });
 
 test("the program itself needs no grant", async (t) => {
@@ -148,14 +160,16 @@ test("the program itself needs no grant", async (t) => {
 
 test("without Landlock nothing starts", async (t) => {
   const mark = join(scratchDir(t), "mark");
-  const launcher = [PYTHON, join(import.meta.dirname, "../support/without-landlock.py")];
+  const launcher = without("landlock_create_ruleset");
   const { code, stderr } = await runToEnd(t, ["stdio", "--sandbox", "--allow-write", dirname(mark), "touch", mark], { launcher });
   assert.deepEqual([code, existsSync(mark)], [1, false]);
   assert.match(stderr, /--sandbox cannot be set up.*Landlock/);
 });
 
 for (const [flags, cause] of [
-  [["--sandbox", "--allow-net", "localhost:8080"], /localhost cannot be enforced.*--allow-net :8080/],
+  [["--sandbox", "--allow-net", "a.*.test"], /wildcard stands only before a domain/],
+  [["--sandbox", "--max-server-memory", "512"], /with its unit/],
+  [["--max-server-processes", "4"], /need --sandbox/],
   [["--sandbox", "--allow-net", "443"], /:PORT/],
   [["--sandbox", "--allow-read", "absent-folder"], /--allow-read absent-folder/],
   [["--allow-read", "."], /need --sandbox/],

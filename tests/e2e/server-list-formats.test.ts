@@ -99,7 +99,7 @@ for (const [name, content, cause] of [
   ["an input with no value", plain({ env: { A: "${input:my.key}" } }), /MCP_BRIDGE_INPUT_MY_KEY/],
   ["an editor's command", plain({ cwd: "${command:pickFolder}" }), /only inside the editor/],
   ["a missing envFile", plain({ envFile: "absent.env" }), /absent\.env/],
-  ["the editor's sandbox", plain({ sandboxEnabled: true }), /sandboxEnabled/],
+  ["a sandbox rule of another kind", plain({ sandboxEnabled: true, sandbox: { network: { allowUnixSockets: ["secret-1"] } } }), /`allowUnixSockets` cannot be enforced/],
   ["too many servers", JSON.stringify({ servers: { ...Array(257).fill({}) } }), /more than 256/],
 ]) {
   test(`a file with ${name} is refused with the cause, and no value`, async (t) => {

@@ -12,7 +12,7 @@ import { connectClient } from "./clients.ts";
 
 const EVERYTHING = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"));
 const MODULES = realpathSync(join(import.meta.dirname, "../node_modules"));
-const NODE = ["--sandbox", "--allow-read", dirname(dirname(process.execPath)), "--allow-read", MODULES];
+const NODE = ["--sandbox"];
 const EXAMPLE = built("wasm-server");
 const env = { ...SHARED_CACHE, SECRET: "secret-1" };
 
@@ -34,10 +34,10 @@ for (const [verb, route] of Object.entries(ROUTES)) {
 
   test(`a Python server runs under ${verb} --sandbox, and reads only the granted folder`, async (t) => {
     const { granted, canary } = grounds(t);
-    const [{ python: interpreter, grants }, script] = [python(), join(import.meta.dirname, "servers/notes.py")];
-    const { call } = await connectClient(t, MODERN, await route(t, ["--sandbox", ...grants, "--allow-read", script, "--allow-read", granted], [interpreter, script]));
+    const command = [python(), join(import.meta.dirname, "servers/notes.py")];
+    const { call } = await connectClient(t, MODERN, await route(t, ["--sandbox", "--allow-read", granted], command));
     assert.equal(await call("read_file", { path: `${granted}/note` }), "a note");
-    assert.match(await call("read_file", { path: canary }), /Permission denied/);
+    assert.match(await call("read_file", { path: canary }), /No such file/);
   });
 
   test(`the example wasm server reads files under ${verb}`, async (t) => {
@@ -50,7 +50,7 @@ for (const [verb, route] of Object.entries(ROUTES)) {
   });
 }
 
-test("npx runs under --sandbox", async (t) => {
+test("npx itself runs under --sandbox, where the bridge cannot stand in for it", async (t) => {
   const npx = [join(dirname(process.execPath), "npx"), "--offline", "mcp-server-everything"];
   const project = dirname(MODULES);
   const { call } = await connectClient(t, LEGACY, await ROUTES.serve(t, [...NODE, "--allow-read", project, "--cwd", project], npx));

@@ -41,8 +41,8 @@ export class Bridge {
     owner.after(() => this.#discard());
   }
 
-  exited(): Promise<Exit> {
-    return until(() => this.exit, () => `the bridge to exit; stderr:\n${this.stderr.slice(-2000)}`);
+  exited(expectedMs?: number): Promise<Exit> {
+    return until(() => this.exit, () => `the bridge to exit; stderr:\n${this.stderr.slice(-2000)}`, expectedMs);
   }
 
   logged(pattern: RegExp): Promise<RegExpExecArray> {
@@ -86,11 +86,11 @@ export function serve(owner: Owner, args: string[], options?: Options): Promise<
 export async function runToEnd(
   owner: Owner,
   args: string[],
-  { input, ...options }: Options & { input?: string | Uint8Array } = {},
+  { input, expectedMs, ...options }: Options & { input?: string | Uint8Array; expectedMs?: number } = {},
 ): Promise<Exit & { stdout: string; stderr: string }> {
   const bridge = new Bridge(owner, args, options);
   let stdout = "";
   bridge.child.stdout.setEncoding("utf8").on("data", (text: string) => (stdout += text));
   bridge.child.stdin.end(input);
-  return { ...(await bridge.exited()), stdout, stderr: bridge.stderr };
+  return { ...(await bridge.exited(expectedMs)), stdout, stderr: bridge.stderr };
 }

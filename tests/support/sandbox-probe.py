@@ -6,11 +6,16 @@ Each takes the argument `text`, and answers with what it got or with the name of
 import ctypes
 import errno
 import json
+import mmap
 import os
 import socket
 import stat
 import subprocess
 import sys
+import threading
+import time
+import urllib.error
+import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,10 +23,55 @@ from typing import Any
 LOOPBACK = "127.0.0.1"
 IO_URING_SETUP = 425
 IPPROTO_MPTCP = 262
+HELD: list[object] = []
 
 
-def connect(port: str, protocol: int = 0) -> None:
-    socket.socket(proto=protocol).connect((LOOPBACK, int(port)))
+def connect(target: str, protocol: int = 0) -> None:
+    host, _, port = target.rpartition(":")
+    socket.socket(proto=protocol).connect((host or LOOPBACK, int(port)))
+
+
+def fetch(url: str) -> str:
+    try:
+        return str(urllib.request.urlopen(url).read().decode())
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
+    except urllib.error.URLError as error:
+        return str(error.reason)
+
+
+def tell_proxy(text: str) -> str:
+    host, port = os.environ["HTTPS_PROXY"].removeprefix("http://").split(":")
+    with socket.create_connection((host, int(port))) as proxy:
+        proxy.sendall(text.encode())
+        return proxy.makefile().read()
+
+
+def fill(mebibytes: str, flags: int = mmap.MAP_PRIVATE) -> None:
+    memory = mmap.mmap(-1, int(mebibytes) << 20, flags)
+    for page in range(0, len(memory), mmap.PAGESIZE):
+        memory[page] = 1
+    HELD.append(memory)
+
+
+def fill_in_children(mebibytes: str) -> None:
+    for _ in range(3):
+        if os.fork() == 0:
+            fill(mebibytes)
+            time.sleep(600)
+
+
+def start_processes(count: str) -> None:
+    HELD.extend(subprocess.Popen(["sleep", "600"]) for _ in range(int(count)))
+
+
+def start_threads(count: str) -> None:
+    for _ in range(int(count)):
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+
+
+def open_files(count: str) -> None:
+    HELD.extend(os.open(os.devnull, os.O_RDONLY) for _ in range(int(count)))
 
 
 def fast_open(port: str) -> None:
@@ -67,6 +117,8 @@ TOOLS: dict[str, Callable[[str], object]] = {
     "write": lambda path: Path(path).write_text("written") and None,
     "empty": lambda path: os.truncate(path, 0),
     "remove": os.remove,
+    "rename": lambda path: os.rename(path, path + "-old"),
+    "inspect": lambda path: os.stat(path) and None,
     "chmod": lambda path: os.chmod(path, 0o777),
     "chown": lambda path: os.chown(path, os.getuid(), os.getgid()),
     "touch": lambda path: os.utime(path, (0, 0)),
@@ -86,6 +138,14 @@ TOOLS: dict[str, Callable[[str], object]] = {
     "open a socket": open_socket,
     "open a pair": pair,
     "open an io_uring": io_uring,
+    "fetch": fetch,
+    "tell the proxy": tell_proxy,
+    "fill": fill,
+    "fill shared memory": lambda mebibytes: fill(mebibytes, mmap.MAP_SHARED),
+    "fill in children": fill_in_children,
+    "start processes": start_processes,
+    "start threads": start_threads,
+    "open files": open_files,
     "exit": lambda code: sys.exit(int(code)),
 }
 

@@ -1,5 +1,6 @@
 //! The suites. Each starts its own processes and prints its own tables.
 
+mod confined;
 mod edge;
 mod eras;
 mod idle;
@@ -46,6 +47,8 @@ pub enum Suite {
     Edge,
     /// The cost of a plugin, and the start of a wasm server
     Sandboxed,
+    /// The cost of `--sandbox`
+    Confined,
     /// The cost of checking OAuth tokens, and of a stored login
     Tokens,
 }
@@ -64,6 +67,7 @@ impl Suite {
             Self::Neighbours => neighbours::run(effort).await,
             Self::Edge => edge::run(effort).await,
             Self::Sandboxed => sandboxed::run(effort).await,
+            Self::Confined => confined::run(effort).await,
             Self::Tokens => tokens::run(effort).await,
         }
     }

@@ -11,6 +11,7 @@ use mcp_bridge_process::{Launch, read_env_file};
 use super::common;
 use super::guard_check::GuardCheck;
 use super::sandbox::SandboxFlags;
+use crate::config::server_list::EntrySandbox;
 use crate::config::usage;
 
 #[derive(Args)]
@@ -25,7 +26,7 @@ pub(super) struct ChildFlags {
     #[arg(long, value_name = "FOLDER", hide_short_help = true)]
     pub(super) cwd: Option<PathBuf>,
     #[command(flatten)]
-    sandbox_flags: SandboxFlags,
+    pub(super) sandbox: SandboxFlags,
     /// An env file may be a pipe, which can be read only once.
     #[arg(skip)]
     variables: OnceCell<Vec<(String, String)>>,
@@ -53,13 +54,9 @@ impl ChildFlags {
     ) -> Result<Launch> {
         guards.check_command(&command, warnings);
         let env = self.variables()?.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let launch = self.confine(Launch { cwd: self.cwd.clone(), env, ..common::launch(command) }, warnings)?;
+        let mut launch = Launch { cwd: self.cwd.clone(), env, ..common::launch(command) };
+        self.sandbox.apply(&mut launch, EntrySandbox::NONE, warnings)??;
         launch.check()?;
-        Ok(launch)
-    }
-
-    pub(super) fn confine(&self, mut launch: Launch, warnings: &mut Vec<String>) -> Result<Launch> {
-        warnings.extend(self.sandbox_flags.apply(&mut launch)?);
         Ok(launch)
     }
 

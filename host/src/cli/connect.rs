@@ -15,6 +15,7 @@ use super::listener::ListenerFlags;
 use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
 use super::remote::RemoteFlags;
+use super::sandbox::SandboxFlags;
 use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
 use super::variables::{SECRET_VARIABLE, variable};
@@ -74,6 +75,8 @@ pub(crate) struct ConnectArgs {
     #[command(flatten)]
     oauth: OAuthFlags,
     #[command(flatten)]
+    sandbox: SandboxFlags,
+    #[command(flatten)]
     listener: ListenerFlags,
     #[command(flatten)]
     common: CommonFlags,
@@ -93,6 +96,9 @@ impl ConnectArgs {
         self.guards().check_environment(&mut warnings);
         self.guards().check_command(&self.client, &mut warnings);
         let mut server = self.choose(&mut warnings)?;
+        if self.sandbox.is_used() && !matches!(server.back, BackPlan::Process(_)) {
+            return Err(usage("the sandbox's flags are for a command from --servers; a URL cannot be confined"));
+        }
         server.remote = self.remote_settings(server.remote);
         let mode = match self.listener.port {
             Some(_) if is_ndjson => {
@@ -196,7 +202,8 @@ impl ConnectArgs {
         if let Some(listener) = guards.listener {
             servers::expect_no_loop(&name, &server, listener)?;
         }
-        let entry_flags = EntryFlags { child: None, remote: &self.remote, oauth: &self.oauth, guards };
+        let entry_flags =
+            EntryFlags { child: None, sandbox: &self.sandbox, remote: &self.remote, oauth: &self.oauth, guards };
         let mut server = entry_flags.choose(&name, server, warnings)??;
         if let BackPlan::Process(launch) = &mut server.back {
             launch.inherit_stderr = self.listener.port.is_none();

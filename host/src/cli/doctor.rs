@@ -30,7 +30,7 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES, group(ArgGroup::new("subject").args(["url", "command", "servers"]).required(true)))]
 pub(crate) struct DoctorArgs {
     /// The URL of the server to check
-    #[arg(conflicts_with_all = ["env", "env_file", "cwd", "sandbox", "allow_read", "allow_write", "allow_net"])]
+    #[arg(conflicts_with_all = ["env", "env_file", "cwd", "sandbox_flags"])]
     url: Option<String>,
     /// The command and arguments of the server to check, after --
     #[arg(last = true)]
@@ -60,7 +60,13 @@ struct Defaults {
 impl DoctorArgs {
     pub(crate) fn into_plan(self) -> Result<DoctorPlan> {
         let guards = &GuardCheck { listener: None, policy: &PolicyFlags::default() };
-        let entry_flags = EntryFlags { child: Some(&self.child), remote: &self.remote, oauth: &self.oauth, guards };
+        let entry_flags = EntryFlags {
+            child: Some(&self.child),
+            sandbox: &self.child.sandbox,
+            remote: &self.remote,
+            oauth: &self.oauth,
+            guards,
+        };
         let is_whole_list = self.list.file().is_some() && self.list.name().is_none();
         let subject = if is_whole_list { self.all(&entry_flags)? } else { self.one(&entry_flags)? };
         Ok(DoctorPlan { subject, limits: defaults().wasm_limits(), timeout: self.timeout.0, wants_json: self.json })

@@ -2,17 +2,22 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use mcp_bridge_process::{Launch, Sandbox};
-use reqwest::Url;
+use mcp_bridge_process::{HostGrant, Launch, Limits, Sandbox, check_namespaces, check_supervision, sandbox_gaps};
 
+use super::units;
+use crate::config::sandbox_rules::{Destination, destination, lies_within, under_ceiling};
+use crate::config::server_list::EntrySandbox;
 use crate::config::usage;
 use crate::{oauth, wasm};
 
 const WEB_PORTS: [u16; 2] = [80, 443];
+/// Too little for any program, and so a size that lacks its unit.
+const LEAST_MEMORY: usize = 1 << 20;
 
 #[derive(Args)]
+#[group(id = "sandbox_flags")]
 pub(super) struct SandboxFlags {
     /// Confine the server's process (Linux only); a .wasm server is always confined
     #[arg(long, help_heading = "Sandbox")]
@@ -23,56 +28,95 @@ pub(super) struct SandboxFlags {
     /// Let a confined server read and write in a folder; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "FOLDER")]
     allow_write: Vec<PathBuf>,
-    /// Let a .wasm server reach HOST[:PORT], or a confined process reach :PORT; repeatable
+    /// Let a confined server reach a host, or :PORT on any host; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "HOST[:PORT]", value_parser = destination)]
     allow_net: Vec<Destination>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Destination {
-    Host(String, Option<u16>),
-    Port(u16),
+    /// Let npx or uvx fetch the server's package from this host too, besides your registry; repeatable
+    #[arg(long, help_heading = "Sandbox", value_name = "HOST[:PORT]", value_parser = host, hide_short_help = true)]
+    allow_download: Vec<HostGrant>,
+    /// Kill a confined server whose processes together use more memory than this
+    #[arg(long, help_heading = "Sandbox", value_name = "SIZE", value_parser = memory, hide_short_help = true)]
+    max_server_memory: Option<u64>,
+    /// How many processes a confined server may have at once; threads do not count
+    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(1..), hide_short_help = true)]
+    max_server_processes: Option<u64>,
+    /// How many files and sockets each process of a confined server may have open
+    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(4..), hide_short_help = true)]
+    max_server_files: Option<u64>,
 }
 
 impl SandboxFlags {
-    fn is_asked_for(&self) -> bool {
-        self.sandbox || !self.allow_read.is_empty() || !self.allow_write.is_empty() || !self.allow_net.is_empty()
+    pub(super) fn is_used(&self) -> bool {
+        self.sandbox || self.has_grants() || self.has_native_flags()
     }
 
-    /// Gives `launch` its sandbox, and returns warnings of what that cannot stop.
-    pub(super) fn apply(&self, launch: &mut Launch) -> Result<Vec<String>> {
-        if launch.is_wasm() {
-            return Ok(exposures(launch.sandbox.insert(self.for_wasm()?)));
+    /// Gives `launch` its sandbox, and warns of what that cannot stop.
+    /// The outer error lies in the flags. The inner one concerns this server alone.
+    pub(super) fn apply(
+        &self,
+        launch: &mut Launch,
+        entry: EntrySandbox,
+        warnings: &mut Vec<String>,
+    ) -> Result<Result<()>> {
+        let is_asked_for = self.sandbox || entry.is_enabled;
+        if !is_asked_for && !launch.is_wasm() {
+            let cause = "the --allow and --max-server flags need --sandbox or a .wasm server";
+            ensure!(!self.is_used(), usage(format!("{cause}: an ordinary process has all of your rights")));
+            return Ok(Ok(()));
         }
-        if !self.sandbox {
-            let cause = "--allow-read, --allow-write and --allow-net need --sandbox or a .wasm server";
-            ensure!(!self.is_asked_for(), usage(format!("{cause}: an ordinary process has all of your rights")));
-            return Ok(Vec::new());
-        }
-        let sandbox = launch.sandbox.insert(self.grants()?);
-        if let Some((host, port)) = sandbox.hosts.last() {
-            return Err(usage(format!(
-                "--allow-net {host} cannot be enforced, since --sandbox filters ports and not hosts; \
-                 --allow-net :{port} grants that port on every host"
-            )));
-        }
-        let gaps = sandbox.gaps().context("--sandbox cannot be set up")?;
-        let gaps = gaps.iter().map(|gap| format!("on this kernel, --sandbox cannot keep the server from {gap}"));
-        Ok(gaps.chain(exposures(sandbox)).collect())
+        let of_flags = self.grants()?;
+        let own = match entry.rules {
+            Ok(rules) => rules.filter(|_| is_asked_for),
+            Err(cause) if is_asked_for => return Ok(Err(anyhow!(cause))),
+            Err(_) => None,
+        };
+        let is_of_flags = own.is_none() && (self.sandbox || launch.is_wasm());
+        let mut sandbox = match own {
+            Some(own) if self.has_grants() => {
+                let (sandbox, cut) = under_ceiling(own, &of_flags);
+                warnings.extend(cut.iter().map(|grant| {
+                    format!("an entry's sandbox grants {grant}, and gets only as much of it as the --allow flags grant")
+                }));
+                sandbox
+            }
+            own => own.unwrap_or(of_flags),
+        };
+        (sandbox.limits, sandbox.download_hosts) = (self.limits(), on_web_ports(&self.allow_download));
+        let checked = if launch.is_wasm() { self.check_wasm(&sandbox) } else { check_native(&sandbox, warnings) };
+        warnings.extend(exposures(&sandbox));
+        launch.sandbox = Some(sandbox);
+        if is_of_flags { checked.map(Ok) } else { Ok(checked) }
     }
 
-    fn for_wasm(&self) -> Result<Sandbox> {
-        let sandbox = self.grants()?;
-        if let Some(file) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.is_dir()) {
-            return Err(usage(format!(
-                "a .wasm server is granted whole folders, and {} is not a folder",
-                file.display()
-            )));
+    fn has_grants(&self) -> bool {
+        !self.allow_read.is_empty() || !self.allow_write.is_empty() || !self.allow_net.is_empty()
+    }
+
+    fn has_native_flags(&self) -> bool {
+        self.limits() != Limits::default() || !self.allow_download.is_empty()
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            memory: self.max_server_memory,
+            processes: self.max_server_processes,
+            open_files: self.max_server_files,
         }
-        if let Some(port) = sandbox.ports.first() {
-            return Err(usage(format!("--allow-net :{port} needs a host for a .wasm server, as in localhost:{port}")));
-        }
-        Ok(sandbox)
+    }
+
+    fn check_wasm(&self, sandbox: &Sandbox) -> Result<()> {
+        let cause = if let Some(file) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.is_dir()) {
+            format!("a .wasm server is granted whole folders, and {} is not a folder", file.display())
+        } else if let Some(port) = sandbox.ports.first() {
+            format!("--allow-net :{port} needs a host for a .wasm server, as in localhost:{port}")
+        } else if !sandbox.deny_read.is_empty() || !sandbox.deny_write.is_empty() {
+            "`denyRead` and `denyWrite` cannot be enforced within the folders of a .wasm server".into()
+        } else if self.has_native_flags() && !self.sandbox {
+            "--allow-download and the --max-server flags are for native servers; a .wasm server has --max-memory".into()
+        } else {
+            return Ok(());
+        };
+        Err(usage(cause))
     }
 
     fn grants(&self) -> Result<Sandbox> {
@@ -84,12 +128,34 @@ impl SandboxFlags {
         for destination in &self.allow_net {
             match destination {
                 Destination::Port(port) => sandbox.ports.push(*port),
-                Destination::Host(host, Some(port)) => sandbox.hosts.push((host.clone(), *port)),
-                Destination::Host(host, None) => sandbox.hosts.extend(WEB_PORTS.map(|port| (host.clone(), port))),
+                Destination::Host(grant) => sandbox.hosts.extend(on_web_ports(std::slice::from_ref(grant))),
             }
         }
         Ok(sandbox)
     }
+}
+
+/// Fails if the kernel cannot enforce what is asked of it.
+fn check_native(sandbox: &Sandbox, warnings: &mut Vec<String>) -> Result<()> {
+    let gaps = sandbox_gaps(sandbox).context("--sandbox cannot be set up")?;
+    warnings.extend(gaps.iter().map(|gap| format!("on this kernel, --sandbox cannot keep the server from {gap}")));
+    if sandbox.is_supervised() {
+        check_supervision().context("--allow-net HOST and the --max-server flags cannot be enforced")?;
+    }
+    match check_namespaces() {
+        Err(error) if sandbox.deny_read.is_empty() && sandbox.deny_write.is_empty() => {
+            let more = if sandbox.write.is_empty() { "" } else { ", and change their modes and times" };
+            warnings.push(format!("the server can see which files exist outside its grants{more}: {error}"));
+            Ok(())
+        }
+        outcome => outcome.context("the sandbox rules `denyRead` and `denyWrite` cannot be enforced"),
+    }
+}
+
+fn on_web_ports(grants: &[HostGrant]) -> Vec<HostGrant> {
+    let ports = |grant: &HostGrant| grant.port.map_or(WEB_PORTS.into(), |port| vec![port]);
+    let on = |grant: &HostGrant, port| HostGrant { port: Some(port), ..grant.clone() };
+    grants.iter().flat_map(|grant| ports(grant).into_iter().map(move |port| on(grant, port))).collect()
 }
 
 /// Warnings of grants that take in the bridge's own folders.
@@ -102,10 +168,8 @@ fn exposures(sandbox: &Sandbox) -> Vec<String> {
     ];
     let warning = |(flag, grants, folder, what): (&str, &Vec<PathBuf>, &Option<PathBuf>, &str)| {
         let folder = std::path::absolute(folder.as_ref()?).ok()?;
-        let nearest = folder.ancestors().find_map(|path| path.canonicalize().ok())?;
-        let overlaps = |grant: PathBuf| nearest.starts_with(&grant) || (folder.exists() && grant.starts_with(&nearest));
-        let grant = grants.iter().find(|grant| grant.canonicalize().is_ok_and(overlaps))?;
-        Some(format!("{flag} {} gives the server access to {what}", grant.display()))
+        let overlaps = |grant: &&PathBuf| lies_within(&folder, grant) || lies_within(grant, &folder);
+        Some(format!("{flag} {} gives the server access to {what}", grants.iter().find(overlaps)?.display()))
     };
     risks.into_iter().filter_map(warning).collect()
 }
@@ -117,46 +181,11 @@ fn existing(flag: &str, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(paths.to_vec())
 }
 
-/// The host comes out as a URL would give it: in lower case, in ASCII, and with brackets around IPv6.
-fn destination(text: &str) -> Result<Destination, &'static str> {
-    const FORM: &str = "expected one HOST, HOST:PORT or :PORT, as in example.com, [::1]:8080 or :443";
-    let text = text.trim();
-    if text.contains('*') {
-        return Err("there are no wildcards; name each host");
-    }
-    // A URL would take a bare port number for an IPv4 address.
-    if text.contains(['/', '\\', '@', '?', '#', ',', ' ']) || text.parse::<u32>().is_ok() {
-        return Err(FORM);
-    }
-    let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((host, port)) => (host, Some(port.parse().ok().filter(|&port| port != 0).ok_or(FORM)?)),
-        None => (text, None),
-    };
-    if host.is_empty() {
-        return port.map(Destination::Port).ok_or(FORM);
-    }
-    let url = Url::parse(&format!("http://{host}:1")).map_err(|_| FORM)?;
-    Ok(Destination::Host(url.host_str().ok_or(FORM)?.to_owned(), port))
+fn host(text: &str) -> Result<HostGrant, &'static str> {
+    if let Destination::Host(grant) = destination(text)? { Ok(grant) } else { Err("expected a host before the port") }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::Destination::{Host, Port};
-    use super::destination;
-
-    #[test]
-    fn a_destination_is_read_as_a_url_would_be() {
-        assert_eq!(destination(" Example.COM "), Ok(Host("example.com".into(), None)));
-        assert_eq!(destination("bücher.example:80"), Ok(Host("xn--bcher-kva.example".into(), Some(80))));
-        assert_eq!(destination("[0::1]"), Ok(Host("[::1]".into(), None)));
-        assert_eq!(destination("[::1]:8080"), Ok(Host("[::1]".into(), Some(8080))));
-        assert_eq!(destination(":443"), Ok(Port(443)));
-    }
-
-    #[test]
-    fn anything_else_is_refused() {
-        for text in ["", ":", ":0", ":65536", "443", "::1", "a:1:2", "a,b", "*.a", "https://a", "a/b", "me@a", "a:"] {
-            assert!(destination(text).is_err(), "{text}");
-        }
-    }
+fn memory(text: &str) -> Result<u64, String> {
+    let size = Some(units::size(text)?).filter(|size| *size >= LEAST_MEMORY);
+    size.map(|size| size as u64).ok_or_else(|| "expected at least 1MiB, with its unit, as in 512MiB".into())
 }

@@ -42,8 +42,13 @@ impl StdioArgs {
         let (is_replay, mut warnings) = (self.common.interceptors.is_replay(), Vec::new());
         let (child, guards) = (&self.child, &GuardCheck { listener: None, policy: &self.common.policy });
         child.check(guards, &mut warnings)?;
-        let entry_flags =
-            EntryFlags { child: Some(child), remote: &RemoteFlags::default(), oauth: &OAuthFlags::default(), guards };
+        let entry_flags = EntryFlags {
+            child: Some(child),
+            sandbox: &child.sandbox,
+            remote: &RemoteFlags::default(),
+            oauth: &OAuthFlags::default(),
+            guards,
+        };
         let (name, server) = self.list.pick(Some(child), guards, &mut warnings)?.unzip();
         let mut server = match name.as_deref().zip(server) {
             Some((name, server)) => entry_flags.choose(name, server, &mut warnings)??,

@@ -12,6 +12,7 @@ pub(crate) mod pins;
 pub(crate) mod plan;
 pub(crate) mod plugins;
 pub(crate) mod recording;
+pub(crate) mod sandbox_rules;
 pub(crate) mod server_list;
 pub(crate) mod source;
 pub(crate) mod target;

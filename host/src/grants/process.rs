@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use mcp_bridge_process::{Launch, Sandbox, Spawned, Stop, Tree};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::process::ChildStdout;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
@@ -15,13 +15,12 @@ use tracing::{info, warn};
 use super::running::{Pipes, RunningServer, ServerExit};
 use super::wasm_server::WasmServer;
 use crate::channel::{ChannelHandle, EventSender, OutputReceiver};
+use crate::sandbox::{self, ConfinedCommand, ConfinedProcess};
 use crate::wasm::machine::{Event, FailureKind, Termination};
 use crate::wasm::{Loader, WasmLimits};
 
 /// How long a process gets to exit after it has lost its input, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
-/// The kernel tells only the server what it has refused.
-const SANDBOX_HINT: &str = "under --sandbox it may lack an --allow-read, --allow-write or --allow-net";
 
 pub(crate) struct ProcessGrant {
     server: ServerProgram,
@@ -32,12 +31,13 @@ pub(crate) struct ProcessGrant {
 
 enum ServerProgram {
     Native(Launch),
+    Confined(ConfinedCommand),
     Wasm(Arc<WasmServer>),
 }
 
 struct NativeProcess {
     tree: Tree,
-    is_confined: bool,
+    confined: Option<ConfinedProcess>,
 }
 
 impl ProcessGrant {
@@ -52,6 +52,8 @@ impl ProcessGrant {
         }
         let server = if launch.is_wasm() {
             ServerProgram::Wasm(WasmServer::load(launch, limits, loader)?)
+        } else if launch.sandbox.is_some() {
+            ServerProgram::Confined(ConfinedCommand::new(launch)?)
         } else {
             ServerProgram::Native(launch)
         };
@@ -71,20 +73,11 @@ impl ProcessGrant {
         let signals = self.passed_signals.as_ref().map(broadcast::Sender::subscribe);
         match &self.server {
             ServerProgram::Native(launch) => {
-                let is_confined = launch.sandbox.is_some();
-                let Spawned { stdin, stdout, stderr, tree } = launch.spawn().map_err(|error| {
-                    if is_confined { io::Error::other(format!("{error}; {SANDBOX_HINT}")) } else { error }
-                })?;
-                #[cfg(unix)]
-                crate::os::pipe::widen(&stdin);
-                let pipes = Pipes { stdin, stdout: tuned(stdout)?, stderr };
-                self.running.spawn(supervise(
-                    pipes,
-                    NativeProcess { tree, is_confined },
-                    handle.to_core(),
-                    handle.output(),
-                    signals,
-                ));
+                let (pipes, process) = NativeProcess::new(launch.spawn()?, None)?;
+                self.running.spawn(supervise(pipes, process, handle.to_core(), handle.output(), signals));
+            }
+            ServerProgram::Confined(command) => {
+                self.running.spawn(run_confined(command.clone(), handle.to_core(), handle.output(), signals));
             }
             ServerProgram::Wasm(server) => {
                 let (pipes, instance) = server.spawn()?;
@@ -95,10 +88,21 @@ impl ProcessGrant {
     }
 }
 
+impl NativeProcess {
+    fn new(
+        Spawned { stdin, stdout, stderr, tree }: Spawned,
+        confined: Option<ConfinedProcess>,
+    ) -> io::Result<(Pipes<ChildStdin, impl AsyncRead + Unpin + Send, ChildStderr>, Self)> {
+        #[cfg(unix)]
+        crate::os::pipe::widen(&stdin);
+        Ok((Pipes { stdin, stdout: tuned(stdout)?, stderr }, Self { tree, confined }))
+    }
+}
+
 impl RunningServer for NativeProcess {
     async fn wait(&mut self) -> ServerExit {
         let exit = self.tree.wait().await;
-        ServerExit { exit, cause: (self.is_confined && exit.code != 0).then(|| SANDBOX_HINT.into()) }
+        ServerExit { exit, cause: self.confined.as_ref().and_then(|confined| confined.cause(exit)) }
     }
 
     fn signal(&self, stop: Stop) {
@@ -114,9 +118,34 @@ fn grants(sandbox: &Sandbox) -> String {
     let list = |items: Vec<String>| if items.is_empty() { "nothing".into() } else { items.join(", ") };
     let [read, write] =
         [&sandbox.read, &sandbox.write].map(|paths| list(paths.iter().map(|path| format!("{path:?}")).collect()));
-    let hosts = sandbox.hosts.iter().map(|(host, port)| format!("{host}:{port}"));
+    let hosts = sandbox.hosts.iter().map(ToString::to_string);
     let net = list(hosts.chain(sandbox.ports.iter().map(|port| format!(":{port}"))).collect());
     format!("--allow-read {read}; --allow-write {write}; --allow-net {net}")
+}
+
+/// The core's first messages wait in `input` while a package is fetched.
+async fn run_confined(
+    command: ConfinedCommand,
+    to_core: EventSender,
+    input: OutputReceiver,
+    mut signals: Option<broadcast::Receiver<Stop>>,
+) {
+    let starting = async {
+        let (spawned, confined) = sandbox::spawn(&command.prepare().await?)?;
+        anyhow::Ok(NativeProcess::new(spawned, Some(confined))?)
+    };
+    let (code, reason) = tokio::select! {
+        started = starting => match started {
+            Ok((pipes, process)) => return supervise(pipes, process, to_core, input, signals).await,
+            Err(error) => (1, format!("{error:#}")),
+        },
+        Some(stop) = async { signals.as_mut()?.recv().await.ok() } => (stop.exit_code(), stop.to_string()),
+        () = to_core.closed() => return,
+    };
+    if signals.is_some() {
+        warn!("the server was not started: {reason}");
+    }
+    to_core.send(Event::Exited(Termination { channel: to_core.channel(), code, reason }));
 }
 
 async fn supervise<In, Out, Err>(

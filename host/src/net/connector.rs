@@ -1,6 +1,7 @@
 //! Opens connections to one origin: directly or through a proxy, and with TLS where the scheme asks for it.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -21,6 +22,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tower::{BoxError, Service, service_fn};
 
 use super::client::{CONNECT_TIMEOUT, USER_AGENT};
+use super::tls::Trust;
 use super::{proxy, urls};
 
 /// A quiet connection is probed this often, and given up after as long again without a reply.
@@ -37,7 +39,14 @@ struct Settings {
     https_proxy: Option<Intercept>,
 }
 
-pub(super) struct Stream {
+/// The way to an origin for somebody else's bytes: through the user's proxy, or to addresses that were checked.
+pub(crate) struct Route {
+    origin: Url,
+    addresses: Vec<SocketAddr>,
+    proxy: Option<Intercept>,
+}
+
+pub(crate) struct Stream {
     io: Box<dyn Io>,
     /// Whether the peer is a proxy that reads each request, and so needs its whole URL.
     is_forwarded: bool,
@@ -61,9 +70,7 @@ impl Connector {
         tcp.set_tcp_user_timeout(Some(2 * PROBE_INTERVAL));
         let mut secure_url = url.clone();
         _ = secure_url.set_scheme("https");
-        // A proxy's loopback is not ours, and what is sent there may be a token in the clear.
-        let [http_proxy, https_proxy] =
-            [url, &secure_url].map(|url| if urls::is_loopback(url) { None } else { proxy::intercept(url) });
+        let [http_proxy, https_proxy] = [url, &secure_url].map(proxy_for);
         Self(Arc::new(Settings { tcp, tls: Arc::new(tls), http_proxy, https_proxy }))
     }
 
@@ -96,7 +103,7 @@ impl Settings {
         let (tcp, is_secure) = (self.tcp.clone(), origin.scheme_str() == Some("https"));
         match if is_secure { &self.https_proxy } else { &self.http_proxy } {
             None => self.open(tcp, origin).await,
-            Some(proxy) if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) => {
+            Some(proxy) if is_socks(proxy) => {
                 self.open(service_fn(|origin| through_socks(tcp.clone(), proxy.clone(), origin)), origin).await
             }
             Some(proxy) if is_secure => self.open(self.tunnel(proxy), origin).await,
@@ -120,6 +127,61 @@ impl Settings {
         headers.extend(proxy.basic_auth().map(|value| (header::PROXY_AUTHORIZATION, value.clone())));
         Tunnel::new(proxy.uri().clone(), HttpsConnector::from((self.tcp.clone(), tls))).with_headers(headers)
     }
+}
+
+impl Route {
+    pub(crate) fn new(origin: &Url, addresses: Vec<SocketAddr>) -> Self {
+        Self { origin: origin.clone(), addresses, proxy: proxy_for(origin) }
+    }
+
+    /// Starts no TLS with the origin.
+    pub(crate) async fn open(&self) -> Result<Stream, BoxError> {
+        tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await.map_err(|_| "operation timed out")?
+    }
+
+    /// What a request in plain HTTP must carry.
+    pub(crate) fn proxy_authorization(&self) -> Option<HeaderValue> {
+        self.proxy.as_ref().filter(|proxy| !is_socks(proxy))?.basic_auth().cloned()
+    }
+
+    async fn connect(&self) -> Result<Stream, BoxError> {
+        let io: Box<dyn Io> = match &self.proxy {
+            None if self.addresses.is_empty() => return Err("the name is not known".into()),
+            None => {
+                let stream = TcpStream::connect(&self.addresses[..]).await?;
+                stream.set_nodelay(true)?;
+                Box::new(TokioIo::new(stream))
+            }
+            Some(proxy) => {
+                let trust = Trust { roots: Vec::new(), has_system_roots: proxy.uri().scheme_str() == Some("https") };
+                let mut tls = trust.client_config()?;
+                tls.alpn_protocols.clear();
+                let Connector(settings) = Connector::new(&self.origin, tls);
+                let origin: Uri = self.origin.as_str().parse()?;
+                match self.origin.scheme() {
+                    "http" => return settings.connect(origin).await,
+                    _ if is_socks(proxy) => Box::new(through_socks(settings.tcp.clone(), proxy.clone(), origin).await?),
+                    _ => Box::new(settings.tunnel(proxy).call(origin).await?),
+                }
+            }
+        };
+        Ok(Stream { io, is_forwarded: false })
+    }
+}
+
+impl Stream {
+    pub(crate) fn is_forwarded(&self) -> bool {
+        self.is_forwarded
+    }
+}
+
+/// A proxy's loopback is not ours, and what is sent there may be a token in the clear.
+fn proxy_for(url: &Url) -> Option<Intercept> {
+    if urls::is_loopback(url) { None } else { proxy::intercept(url) }
+}
+
+fn is_socks(proxy: &Intercept) -> bool {
+    proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
 }
 
 async fn through_socks(tcp: HttpConnector, proxy: Intercept, mut origin: Uri) -> Result<TokioIo<TcpStream>, BoxError> {

@@ -1,7 +1,8 @@
 //! HTTP plumbing that knows nothing of MCP: URLs, headers, TLS, clients and listening sockets.
 
+pub(crate) mod address_scope;
 pub(crate) mod client;
-mod connector;
+pub(crate) mod connector;
 pub(crate) mod guarded_body;
 pub(crate) mod headers;
 pub(crate) mod issuer;

@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail};
 use reqwest::Url;
 use serde_json::Value;
 
-use super::address_scope::AddressScope;
 use super::challenge::Challenge;
 use super::http::{OAuthHttp, TransientError, TransientKind};
 use super::provider::{Provider, texts};
 use super::record::StoredLogin;
 use crate::config::oauth::{IssuerSource, OAuthOptions, ResourceChoice};
+use crate::net::address_scope::AddressScope;
 use crate::net::issuer::{is_same_issuer, metadata_urls};
 use crate::net::urls::bare;
 

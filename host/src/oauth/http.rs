@@ -12,8 +12,8 @@ use reqwest::{StatusCode, Url};
 use serde_json::Value;
 use tracing::debug;
 
-use super::address_scope::{self, AddressScope};
 use crate::config::target::Target;
+use crate::net::address_scope::{self, AddressScope};
 use crate::net::client::read_body;
 use crate::net::urls::{bare, is_secure};
 

@@ -11,7 +11,6 @@
 //! A `TokenSource` is all that a request touches. Everything behind it runs on a thread of its own, and
 //! only when a token is refused or about to expire.
 
-mod address_scope;
 mod browser;
 mod callback;
 mod callback_ports;

@@ -3,9 +3,9 @@
 use hyper::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 
-use super::address_scope::AddressScope;
 use super::provider::Issuer;
 use crate::config::oauth::OAuthClient;
+use crate::net::address_scope::AddressScope;
 use crate::os::clock::now_ms;
 use crate::telemetry::redaction;
 

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::RwLock;
 use tracing::{debug, info, warn};
 
-use super::address_scope::AddressScope;
 use super::challenge::Challenge;
 use super::discovery::{Discovery, discover};
 use super::http::{HTTP_ADVICE, OAuthHttp, TransientError, TransientKind};
@@ -18,6 +17,7 @@ use super::token_client::TokenClient;
 use super::{browser, scopes};
 use crate::config::oauth::{Flow, IssuerSource, OAuthClient, OAuthOptions};
 use crate::config::target::Target;
+use crate::net::address_scope::AddressScope;
 use crate::net::issuer::is_same_issuer;
 use crate::net::urls::bare;
 use crate::os::clock::now_ms;

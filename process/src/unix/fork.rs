@@ -19,7 +19,7 @@ pub(super) fn under_watchdog(
     command: &mut Command,
     socket: OwnedFd,
     shares_terminal: bool,
-    confinement: Option<Confinement>,
+    mut confinement: Option<Confinement>,
 ) -> io::Result<()> {
     let executable = own_executable()?;
     let folder = confinement.as_ref().map(|confinement| confinement.folder().as_os_str().as_bytes());
@@ -39,7 +39,7 @@ pub(super) fn under_watchdog(
         }
         let Some(leader) = Pid::from_raw(forked) else {
             become_leader(watchdog, shares_terminal)?;
-            return confinement.as_ref().map_or(Ok(()), Confinement::enter);
+            return confinement.as_mut().map_or(Ok(()), Confinement::enter);
         };
         let failure = become_watchdog(&executable, &socket, leader, folder.as_deref(), shares_terminal);
         _ = process::kill_process(leader, Signal::KILL);

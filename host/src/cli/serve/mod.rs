@@ -94,7 +94,8 @@ impl ServeArgs {
         let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
         self.child.check(&guards, warnings)?;
         let (remote, oauth) = (&RemoteFlags::default(), &OAuthFlags::default());
-        let entry_flags = EntryFlags { child: Some(&self.child), remote, oauth, guards: &guards };
+        let entry_flags =
+            EntryFlags { child: Some(&self.child), sandbox: &self.child.sandbox, remote, oauth, guards: &guards };
         if self.list.name().is_some() {
             return self.picked(&entry_flags, warnings);
         }

@@ -11,6 +11,7 @@ use crate::cli::common::{self, ChosenServer};
 use crate::cli::guard_check::GuardCheck;
 use crate::cli::oauth::OAuthFlags;
 use crate::cli::remote::RemoteFlags;
+use crate::cli::sandbox::SandboxFlags;
 use crate::config::plan::BackPlan;
 use crate::config::server_list::{Endpoint, EntryTransport, ListedServer, Program};
 use crate::config::target::{Login, Target};
@@ -18,6 +19,7 @@ use crate::config::target::{Login, Target};
 /// The flags that bear on an entry. A verb that lacks some has their defaults.
 pub(in crate::cli) struct EntryFlags<'a> {
     pub(in crate::cli) child: Option<&'a ChildFlags>,
+    pub(in crate::cli) sandbox: &'a SandboxFlags,
     pub(in crate::cli) remote: &'a RemoteFlags,
     pub(in crate::cli) oauth: &'a OAuthFlags,
     pub(in crate::cli) guards: &'a GuardCheck<'a>,
@@ -35,8 +37,7 @@ impl EntryFlags<'_> {
         let back = match server.transport {
             EntryTransport::Program(program) => {
                 self.guards.check_entry(name, &program, warnings)?;
-                let launch = self.launch(program, warnings)?;
-                launch.check().map(|()| BackPlan::Process(launch)).map_err(Into::into)
+                self.launch(program, warnings)?.map(BackPlan::Process)
             }
             EntryTransport::Endpoint(endpoint) => {
                 if endpoint.is_sse {
@@ -48,17 +49,19 @@ impl EntryFlags<'_> {
         Ok(back.map(|back| ChosenServer { back, remote, tools: server.tools }))
     }
 
-    fn launch(&self, Program { command, env, unset, cwd }: Program, warnings: &mut Vec<String>) -> Result<Launch> {
+    fn launch(
+        &self,
+        Program { command, env, unset, cwd, sandbox }: Program,
+        warnings: &mut Vec<String>,
+    ) -> Result<Result<Launch>> {
         let mut launch = common::launch(command.into_iter().map(Into::into).collect());
         let of_flags = self.child.map(ChildFlags::variables).transpose()?.unwrap_or_default().iter().cloned();
         let all = of_flags.filter(|(name, _)| !unset.contains(name)).chain(env);
         launch.env = all.map(|(name, value)| (name.into(), value.into())).collect();
         launch.hidden_env.extend(unset.into_iter().map(Into::into));
         launch.cwd = Some(cwd);
-        match self.child {
-            Some(child) => child.confine(launch, warnings),
-            None => Ok(launch),
-        }
+        let confined = self.sandbox.apply(&mut launch, *sandbox, warnings)?;
+        Ok(confined.and_then(|()| Ok(launch.check()?)).map(|()| launch))
     }
 }
 

@@ -63,7 +63,7 @@ pub(super) fn of_command(probe: &Probe, is_confined: bool, report: &mut Report) 
                 true => {
                     "check that the command serves MCP on stdio and flushes each line, or wait longer with --timeout"
                 }
-                false if is_confined => "grant the folders of its runtime and its packages with --allow-read",
+                false if is_confined => "it may lack a grant under --sandbox, or a variable that --env can give",
                 false => "run the command by itself; it may lack an argument, or a variable that --env can give",
             };
             report.fail("transport", message(error), advice);

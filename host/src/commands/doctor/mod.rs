@@ -5,6 +5,7 @@ mod findings;
 mod network;
 mod probe;
 mod report;
+mod sandbox;
 mod stderr;
 mod table;
 
@@ -135,10 +136,15 @@ async fn check_server(
 ) -> Result<()> {
     let ServerToCheck { mut plan, warnings } = server;
     warnings.iter().for_each(|warning| report.pass("warning", warning));
+    let confined = match &mut plan.back {
+        BackPlan::Process(launch) => sandbox::prepare(launch, report).await,
+        _ => None,
+    };
     let (BackPlan::Remote(target), Back::Remote(remote)) = (&plan.back, plan.config.back) else {
-        let is_confined =
-            matches!(&plan.back, BackPlan::Process(launch) if launch.sandbox.is_some() && !launch.is_wasm());
-        findings::of_command(&Probe::run(&plan, shared).await?, is_confined, report);
+        if !report.has_failed() {
+            findings::of_command(&Probe::run(&plan, shared).await?, confined.is_some(), report);
+            confined.iter().for_each(|confined| sandbox::check(confined, report));
+        }
         return Ok(());
     };
     let target = target.clone();

@@ -23,7 +23,7 @@ struct Check {
     ok: bool,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    advice: Option<&'static str>,
+    advice: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stderr: Vec<String>,
 }
@@ -34,7 +34,14 @@ impl Report {
     }
 
     pub(super) fn fail(&mut self, name: &'static str, detail: impl AsRef<str>, advice: &'static str) {
-        self.add(name, detail.as_ref(), Some(advice));
+        self.add(name, detail.as_ref(), Some(advice.into()));
+    }
+
+    /// Replaces the advice of the check that failed, if one has.
+    pub(super) fn advise(&mut self, advice: &str) {
+        if let Some(check) = self.checks.iter_mut().find(|check| !check.ok) {
+            check.advice = Some(redact(advice).into());
+        }
     }
 
     /// Adds what the command has said to the check that failed, if one has.
@@ -64,13 +71,14 @@ impl Report {
     pub(super) fn to_text(&self) -> String {
         let line = |Check { name, ok, detail, advice, stderr }: &Check| {
             let quoted: String = stderr.iter().map(|line| format!("{:19} | {}\n", "", printable(line))).collect();
-            let advice = advice.map(|advice| format!("{:19} try: {advice}\n", "")).unwrap_or_default();
+            let advice =
+                advice.as_ref().map(|advice| format!("{:19} try: {}\n", "", printable(advice))).unwrap_or_default();
             format!("{:5} {name:13} {}\n{quoted}{advice}", if *ok { "ok" } else { "FAIL" }, printable(detail))
         };
         self.checks.iter().map(line).collect()
     }
 
-    fn add(&mut self, name: &'static str, detail: &str, advice: Option<&'static str>) {
+    fn add(&mut self, name: &'static str, detail: &str, advice: Option<String>) {
         let detail = redact(detail).chars().take(MAX_DETAIL).collect();
         self.checks.push(Check { name, ok: advice.is_none(), detail, advice, stderr: Vec::new() });
     }

@@ -28,7 +28,13 @@ impl LineError {
     }
 
     pub(crate) fn describe(self, source: &Source) -> String {
-        format!("{source}, line {}: {}", self.line, self.cause)
+        format!("{source}, {self}")
+    }
+}
+
+impl Display for LineError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "line {}: {}", self.line, self.cause)
     }
 }
 

@@ -3,10 +3,10 @@
 use mcp_bridge_process::{read_env_file, split_command};
 
 use super::editor::Editor;
-use super::login;
-use super::server::{Endpoint, EntryState, EntryTransport, ListedServer, Program};
+use super::server::{Endpoint, EntrySandbox, EntryState, EntryTransport, ListedServer, Program};
 use super::tools::{self, ToolFilter};
 use super::variables::Variables;
+use super::{login, sandbox};
 use crate::config::document::{LineError, Node, Value};
 
 const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
@@ -14,10 +14,10 @@ const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
 const ENV_KEYS: [&str; 2] = ["env", "environment"];
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
 const OTHER_KEYS: &str =
-    "command args envFile env_vars cwd sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
+    "command args envFile env_vars cwd sandbox sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
 /// They concern the editor alone, so nobody need be told that they have no effect here.
 const EDITOR_KEYS: &str = "alwaysAllow autoApprove default_tools_approval_mode description dev gallery name remote \
-    required sandbox settings source startup_timeout_ms startup_timeout_sec supports_parallel_tool_calls timeout \
+    required settings source startup_timeout_ms startup_timeout_sec supports_parallel_tool_calls timeout \
     tool_timeout_sec trust version";
 
 /// `tools` is what the editor's other settings leave on.
@@ -39,11 +39,6 @@ pub(super) fn read(
     known.extend([OTHER_KEYS, EDITOR_KEYS].into_iter().flat_map(str::split_whitespace));
     let unknown = keys.iter().filter(|field| !known.iter().any(|key| field.key.eq_ignore_ascii_case(key)));
     warnings.extend(unknown.map(|field| field.error(format!("`{}` has no effect here", field.key))));
-    if flag("sandboxEnabled")? == Some(true) {
-        return Err(
-            node.error("`sandboxEnabled` asks for the editor's sandbox, and the server will not run without it")
-        );
-    }
 
     // Zed once kept the program's path, arguments and variables in an object of their own.
     let nested = node.get("command")?.filter(|command| command.is_object());
@@ -55,7 +50,8 @@ pub(super) fn read(
     let (command, url) = (command.filter(is_given), node.first(&URL_KEYS)?.filter(is_given));
     let transport = match (spelling.as_deref(), command, url) {
         (Some("stdio" | "local"), Some(command), _) | (None, Some(command), None) => {
-            Ok(EntryTransport::Program(program(holder, command, variables, unset)?))
+            let sandbox = sandbox::read(node, &variables)?.into();
+            Ok(EntryTransport::Program(program(holder, command, variables, unset, sandbox)?))
         }
         (Some("http" | "streamablehttp" | "remote" | "sse"), _, Some(url)) | (None, None, Some(url)) => {
             let login = login::read(node, &variables, warnings)?;
@@ -103,7 +99,13 @@ fn define_variables(node: &Node, variables: &mut Variables) -> Result<Vec<String
     Ok(unset)
 }
 
-fn program(node: &Node, command: &Node, variables: Variables, unset: Vec<String>) -> Result<Program, LineError> {
+fn program(
+    node: &Node,
+    command: &Node,
+    variables: Variables,
+    unset: Vec<String>,
+    sandbox: Box<EntrySandbox>,
+) -> Result<Program, LineError> {
     let cwd = node.read("cwd", |cwd| variables.path(cwd))?.unwrap_or_else(|| variables.workspace.into());
     let args = node.read("args", |args| args.items().map_err(|_| args.error("`args` must be a list")))?;
     let args = args.unwrap_or_default();
@@ -118,7 +120,7 @@ fn program(node: &Node, command: &Node, variables: Variables, unset: Vec<String>
         _ => word(command).map(|word| vec![word]),
     };
     let words = start?.into_iter().map(Ok).chain(args.iter().map(word)).collect::<Result<_, _>>()?;
-    Ok(Program { command: words, env: variables.own, unset, cwd })
+    Ok(Program { command: words, env: variables.own, unset, cwd, sandbox })
 }
 
 fn headers(node: &Node, variables: &Variables) -> Result<Vec<(String, String)>, LineError> {

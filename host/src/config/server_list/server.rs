@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use mcp_bridge_process::Sandbox;
+
 use super::tools::ToolFilter;
 use crate::config::oauth::Preset;
 
@@ -32,6 +34,13 @@ pub(crate) struct Program {
     /// Those that were given as null.
     pub(crate) unset: Vec<String>,
     pub(crate) cwd: PathBuf,
+    pub(crate) sandbox: Box<EntrySandbox>,
+}
+
+pub(crate) struct EntrySandbox {
+    pub(crate) is_enabled: bool,
+    /// They count only if the server is to be confined, and so does a mistake in them.
+    pub(crate) rules: Result<Option<Sandbox>, String>,
 }
 
 pub(crate) struct Endpoint {
@@ -41,6 +50,10 @@ pub(crate) struct Endpoint {
     pub(crate) is_sse: bool,
     /// None if the file switches OAuth off.
     pub(crate) login: Option<Preset>,
+}
+
+impl EntrySandbox {
+    pub(crate) const NONE: Self = Self { is_enabled: false, rules: Ok(None) };
 }
 
 impl Endpoint {

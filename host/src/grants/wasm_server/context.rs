@@ -57,7 +57,7 @@ impl ServerContext {
         let mut wasi = wasi.build_p1();
         wasi.ctx().table.set_max_capacity(MAX_HANDLES);
         let denials = DenialLog::default();
-        let http_hooks = http::http_hooks(sandbox.hosts, denials.clone());
+        let http_hooks = http::http_hooks(sandbox, denials.clone());
         Ok(Self {
             wasi,
             denials,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::Request;
 use hyper::body::{Body, Frame, SizeHint};
+use mcp_bridge_process::Sandbox;
 use reqwest::{Client, Url};
 use wasmtime_wasi_http::{Error, WasiBody};
 
@@ -20,7 +21,7 @@ use crate::wasm::HttpHooks;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct AllowedHosts {
-    hosts: Vec<(String, u16)>,
+    sandbox: Sandbox,
     denials: DenialLog,
     /// Reading the system's roots would slow every start.
     client: LazyLock<reqwest::Result<Client>>,
@@ -30,9 +31,9 @@ struct AllowedHosts {
 /// The client takes only a body that is `Sync`.
 struct Upload(Mutex<WasiBody>);
 
-pub(super) fn http_hooks(hosts: Vec<(String, u16)>, denials: DenialLog) -> HttpHooks {
+pub(super) fn http_hooks(sandbox: Sandbox, denials: DenialLog) -> HttpHooks {
     let allowed = Arc::new(AllowedHosts {
-        hosts,
+        sandbox,
         denials,
         client: LazyLock::new(|| client(false)),
         loopback_client: LazyLock::new(|| client(true)),
@@ -46,7 +47,7 @@ impl AllowedHosts {
         // The URL that is judged is the very one that is sent.
         let url = Url::parse(&head.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
         let (host, port) = url.host_str().zip(url.port_or_known_default()).ok_or(Error::HttpRequestUriInvalid)?;
-        if !self.hosts.iter().any(|granted| granted.0 == host && granted.1 == port) {
+        if !self.sandbox.grants_host(host, port) {
             self.denials.note_host(host, port);
             return Err(Error::HttpRequestDenied);
         }

@@ -1,15 +1,15 @@
-//! How near to us an address is. A server may send us no nearer than it is itself.
+//! How near to us an address is.
 
 use std::net::IpAddr;
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::net::urls::{is_loopback, literal};
+use super::urls::{is_loopback, literal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum AddressScope {
+pub(crate) enum AddressScope {
     /// This machine, and its link, where clouds keep a machine's own credentials.
     Machine,
     Private,
@@ -17,7 +17,7 @@ pub(super) enum AddressScope {
 }
 
 impl AddressScope {
-    pub(super) fn of(address: IpAddr) -> Self {
+    pub(crate) fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             IpAddr::V4(address) => match address.octets() {
                 [0 | 127, ..] | [169, 254, ..] => Self::Machine,
@@ -36,7 +36,7 @@ impl AddressScope {
 
     /// Of the server that the user named. A name can change its address between two look-ups, and
     /// `peer` may be a proxy, so the farther of the two counts.
-    pub(super) async fn of_server(url: &Url, peer: Option<IpAddr>) -> Self {
+    pub(crate) async fn of_server(url: &Url, peer: Option<IpAddr>) -> Self {
         if is_loopback(url) {
             return Self::Machine;
         }
@@ -46,7 +46,7 @@ impl AddressScope {
 }
 
 /// None if the name is unknown here, though a proxy may know it.
-pub(super) async fn addresses(url: &Url) -> Vec<IpAddr> {
+pub(crate) async fn addresses(url: &Url) -> Vec<IpAddr> {
     let Some(name) = url.domain() else { return literal(url).into_iter().collect() };
     tokio::net::lookup_host((name, 0)).await.into_iter().flatten().map(|address| address.ip()).collect()
 }

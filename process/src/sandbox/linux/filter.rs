@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-use super::Sandbox;
+use crate::sandbox::grants::Sandbox;
 
 type Result<T> = std::result::Result<T, BackendError>;
 
@@ -42,6 +42,10 @@ const ALWAYS_REFUSED: &[libc::c_long] = &[
     libc::SYS_shmat,
     libc::SYS_shmctl,
     libc::SYS_shmget,
+    // Landlock forbids mounting, but not these ways to copy a mount or to make one writable.
+    libc::SYS_mount_setattr,
+    libc::SYS_open_tree,
+    OPEN_TREE_ATTR,
     // Views of the kernel.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
@@ -67,13 +71,14 @@ const METADATA_CHANGES: &[libc::c_long] = &[
 const FCHMODAT2: libc::c_long = 452;
 const SETXATTRAT: libc::c_long = 463;
 const REMOVEXATTRAT: libc::c_long = 466;
+const OPEN_TREE_ATTR: libc::c_long = 467;
 #[cfg(target_arch = "x86_64")]
 const OLD_METADATA_CHANGES: &[libc::c_long] =
     &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_futimesat, libc::SYS_utime, libc::SYS_utimes];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_METADATA_CHANGES: &[libc::c_long] = &[];
 
-pub(super) fn build(sandbox: &Sandbox) -> Result<BpfProgram> {
+pub(super) fn build(sandbox: &Sandbox, has_namespace: bool) -> Result<BpfProgram> {
     let mut refused: BTreeMap<_, _> = ALWAYS_REFUSED.iter().map(|&call| (call, Vec::new())).collect();
     refused.insert(libc::SYS_socket, other_sockets(!sandbox.ports.is_empty())?);
     refused.insert(libc::SYS_socketpair, other_pairs()?);
@@ -83,8 +88,8 @@ pub(super) fn build(sandbox: &Sandbox) -> Result<BpfProgram> {
     }
     // A low limit on another process is as good as a signal.
     refused.insert(libc::SYS_prlimit64, vec![all(&[(0, Ne, 0)])?]);
-    // Programs that write files need these, so they come with any --allow-write.
-    if sandbox.write.is_empty() {
+    // Read-only mounts guard metadata. Without them, programs that write files need these all the same.
+    if !has_namespace && sandbox.write.is_empty() {
         refused.extend(METADATA_CHANGES.iter().chain(OLD_METADATA_CHANGES).map(|&call| (call, Vec::new())));
         let has_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, Ne, 0)?;
         refused.insert(libc::SYS_utimensat, vec![SeccompRule::new(vec![has_path])?]);

@@ -22,10 +22,17 @@ pub(super) const FOLDERS: &[&str] = &[
 
 pub(super) const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
 
+pub(super) const DESCRIPTOR_LINKS: [(&str, &str); 4] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+];
+
 /// Keys and passwords lie here too, so only its [`public_parts`] are granted.
 pub(super) const SETTINGS: &str = "/etc";
 
-const KERNEL_VIEWS: &[&str] = &[
+pub(super) const KERNEL_VIEWS: &[&str] = &[
     "/proc/cpuinfo",
     "/proc/loadavg",
     "/proc/meminfo",

@@ -9,7 +9,8 @@ use landlock::{
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 
-use super::{Sandbox, system};
+use super::system;
+use crate::sandbox::grants::Sandbox;
 
 /// The first to filter TCP.
 const OLDEST: ABI = ABI::V4;
@@ -17,7 +18,8 @@ const NEWEST: ABI = ABI::V10;
 const DNS_PORT: u16 = 53;
 const ANY_FREE_PORT: u16 = 0;
 
-pub(super) fn gaps(sandbox: &Sandbox) -> io::Result<Vec<&'static str>> {
+/// Fails unless this system can confine a tree. Otherwise lists what its kernel is too old to stop.
+pub fn sandbox_gaps(sandbox: &Sandbox) -> io::Result<Vec<&'static str>> {
     required()?;
     let mut gaps = Vec::new();
     if strict().scope(Scope::Signal).is_err() {
@@ -29,7 +31,7 @@ pub(super) fn gaps(sandbox: &Sandbox) -> io::Result<Vec<&'static str>> {
     Ok(gaps)
 }
 
-pub(super) fn build(sandbox: &Sandbox, program: &Path, own_folder: &Path) -> io::Result<OwnedFd> {
+pub(super) fn build(sandbox: &Sandbox, own_folder: &Path) -> io::Result<OwnedFd> {
     let read = AccessFs::from_read(NEWEST);
     // A device file of its own making would open the whole disk to root.
     let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
@@ -50,9 +52,8 @@ pub(super) fn build(sandbox: &Sandbox, program: &Path, own_folder: &Path) -> io:
         rules.add(PathBeneath::new(part, read))?;
     }
 
-    rules.allow(program, read)?;
     rules.allow(own_folder, write)?;
-    sandbox.read.iter().try_for_each(|path| rules.allow(path, read))?;
+    sandbox.read.iter().chain(&sandbox.installed).try_for_each(|path| rules.allow(path, read))?;
     sandbox.write.iter().try_for_each(|path| rules.allow(path, write))?;
     for &port in &sandbox.ports {
         rules.allow_port(port, AccessNet::ConnectTcp)?;
@@ -92,7 +93,7 @@ fn required() -> io::Result<Ruleset> {
     })
 }
 
-/// Where one of these is missing, the seccomp filter covers for it or [`gaps`] names it.
+/// Where one of these is missing, the seccomp filter covers for it or [`sandbox_gaps`] names it.
 fn with_newer_guards(ruleset: Ruleset) -> Result<RulesetCreated, RulesetError> {
     ruleset
         .set_compatibility(CompatLevel::BestEffort)

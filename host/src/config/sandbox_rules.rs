@@ -1,0 +1,102 @@
+//! Grants as users write them, in flags and in a list of servers.
+
+use std::path::PathBuf;
+
+use mcp_bridge_process::{HostGrant, Sandbox};
+use reqwest::Url;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Destination {
+    Host(HostGrant),
+    /// On any host.
+    Port(u16),
+}
+
+/// The host comes out as a URL would give it: in lower case, in ASCII, and with brackets around IPv6.
+pub(crate) fn destination(text: &str) -> Result<Destination, &'static str> {
+    const FORM: &str = "expected one HOST, HOST:PORT or :PORT, as in example.com, *.example.com, [::1]:8080 or :443";
+    let (wildcard, text) = text.trim().strip_prefix("*.").map_or(("", text.trim()), |domain| ("*.", domain));
+    if text.contains('*') {
+        return Err("a wildcard stands only before a domain, as in *.example.com");
+    }
+    // A URL would take a bare port number for an IPv4 address.
+    if text.contains(['/', '\\', '@', '?', '#', ',', ' ']) || text.parse::<u32>().is_ok() {
+        return Err(FORM);
+    }
+    let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        Some((host, port)) => (host, Some(port.parse().ok().filter(|&port| port != 0).ok_or(FORM)?)),
+        None => (text, None),
+    };
+    if host.is_empty() && wildcard.is_empty() {
+        return port.map(Destination::Port).ok_or(FORM);
+    }
+    let url = Url::parse(&format!("http://{host}:1")).map_err(|_| FORM)?;
+    let host = if wildcard.is_empty() { url.host_str() } else { url.domain().filter(|it| !it.starts_with('.')) };
+    Ok(Destination::Host(HostGrant { pattern: format!("{wildcard}{}", host.ok_or(FORM)?), port }))
+}
+
+/// What both allow, and the grants of `own` that this cuts down.
+pub(crate) fn under_ceiling(own: Sandbox, ceiling: &Sandbox) -> (Sandbox, Vec<String>) {
+    let readable = [&ceiling.read[..], &ceiling.write].concat();
+    let mut cut = Vec::new();
+    let write = common_paths(&own.write, &ceiling.write, &mut cut);
+    let mut read = common_paths(&own.read, &readable, &mut cut);
+    // What may not be written may still be read.
+    read.extend(common_paths(&own.write, &ceiling.read, &mut Vec::new()).into_iter().filter(|it| !write.contains(it)));
+
+    let mut hosts = Vec::new();
+    for grant in &own.hosts {
+        let on_port = |port: &u16| HostGrant { pattern: grant.pattern.clone(), port: Some(*port) };
+        let limits = ceiling.hosts.iter().cloned().chain(ceiling.ports.iter().map(on_port));
+        let common = Vec::from_iter(limits.filter_map(|limit| grant.intersection(&limit)));
+        cut.extend(common.iter().all(|kept| kept.pattern != grant.pattern).then(|| grant.to_string()));
+        hosts.extend(common);
+    }
+    let (ports, refused): (Vec<u16>, Vec<u16>) = own.ports.iter().partition(|port| ceiling.ports.contains(port));
+    cut.extend(refused.iter().map(|port| format!(":{port}")));
+    (Sandbox { read, write, hosts, ports, ..own }, cut)
+}
+
+/// Where two paths are nested, they have the inner one in common.
+fn common_paths(own: &[PathBuf], ceiling: &[PathBuf], cut: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut common = Vec::new();
+    for path in own {
+        if ceiling.iter().any(|limit| lies_within(path, limit)) {
+            common.push(path.clone());
+        } else {
+            cut.push(format!("{path:?}"));
+            common.extend(ceiling.iter().filter(|limit| lies_within(limit, path)).cloned());
+        }
+    }
+    common
+}
+
+/// Wherever links lead. The inner path need not exist yet.
+pub(crate) fn lies_within(inner: &std::path::Path, outer: &std::path::Path) -> bool {
+    let nearest = inner.ancestors().find_map(|path| path.canonicalize().ok());
+    nearest.zip(outer.canonicalize().ok()).is_some_and(|(inner, outer)| inner.starts_with(outer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_destination_is_read_as_a_url_would_be() {
+        let host = |pattern: &str, port| Ok(Destination::Host(HostGrant { pattern: pattern.into(), port }));
+        assert_eq!(destination(" Example.COM "), host("example.com", None));
+        assert_eq!(destination("*.Bücher.example:80"), host("*.xn--bcher-kva.example", Some(80)));
+        assert_eq!(destination("[0::1]"), host("[::1]", None));
+        assert_eq!(destination("[::1]:8080"), host("[::1]", Some(8080)));
+        assert_eq!(destination(":443"), Ok(Destination::Port(443)));
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        let wildcards = ["*", "*.", "*..", "*a.b", "a.*.b", "*.:443", "*.10.0.0.1"];
+        let others = ["", ":", ":0", ":65536", "443", "::1", "a:1:2", "a,b", "https://a", "a/b", "me@a", "a:"];
+        for text in wildcards.into_iter().chain(others) {
+            assert!(destination(text).is_err(), "{text}");
+        }
+    }
+}
