@@ -59,6 +59,8 @@ pub const OUR_STDIO: &str = "{bridge} stdio --log-level none {echo}";
 pub const BARE_PIPE: &str = "{echo}";
 pub const BARE_HTTP: &str = "{echo} --port {port}";
 
+pub const CRATE_MCP_PROXY: Address = Address { path: "/", namespace: "e/", bearer: None, tls: None };
+
 pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: "mcp-bridge",
@@ -135,7 +137,7 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: "mcp-proxy (crate)",
         kind: Kind::Native,
-        address: Address { path: "/", namespace: "e/", bearer: None, tls: None },
+        address: CRATE_MCP_PROXY,
         commands: &[(
             Serve,
             LEGACY,

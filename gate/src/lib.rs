@@ -17,6 +17,8 @@ pub const CALLER_HEADER: &str = "mcp-bridge-caller";
 /// What a replica has learned of the server leaves it in this header of its reply. Whatever runs the replicas takes
 /// the header out, and gives its value to the next ones in the variable. docs/cores.md has the rules.
 pub const MEMO_HEADER: &str = "mcp-bridge-memo";
+/// On a request of a replica that merges, for our host: the place of its server in the list.
+pub const SERVER_HEADER: &str = "mcp-bridge-server";
 pub const MEMO_VARIABLE: &str = "MCP_BRIDGE_MEMO";
 
 /// The request headers that the core never sees.

@@ -32,6 +32,8 @@ pub(crate) struct Client {
 pub(crate) enum TimerId {
     /// At the edge, the client has stopped sending its request.
     StalledBody,
+    /// At the edge, the core of the member at this place wants a step.
+    Member(usize),
     /// Open calls, and then the last messages to the server, have had their time.
     Shutdown,
     /// A report of bad health lapses.
@@ -97,6 +99,10 @@ pub(crate) enum TransportTimer {
     /// The HTTP+SSE transport has named no endpoint.
     Endpoint,
     Ping,
+    /// A lazy process is slow to start, or has been idle.
+    Lazy,
+    /// A member has had its time, or is to be tried again.
+    Merge,
     /// The last messages are given up.
     Close,
 }

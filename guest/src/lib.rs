@@ -5,7 +5,7 @@
 //! back through them:
 //!
 //! ```text
-//! front → upstream (pending → era → mux → era → handshake) → intercept → transport
+//! front → upstream (pending → era → mux → era → handshake) → intercept → transport, or merge
 //! ```
 //!
 //! A stage calls only those after it, and polls them for what comes back, so none is entered
@@ -27,6 +27,7 @@ mod front;
 mod upstream;
 
 mod intercept;
+mod merge;
 
 mod transport;
 

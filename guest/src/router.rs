@@ -43,7 +43,10 @@ impl Router {
     pub(crate) fn new(io: &Io, config: &Config, front: impl Front + 'static, upstream: upstream::Settings) -> Self {
         let is_stdio = matches!(config.front, config::Front::Stdio { .. });
         let settings = Settings {
-            starts_shared: !is_stdio && config.back == Back::Process && !config.isolates_sessions(),
+            starts_shared: !is_stdio
+                && config.back == Back::Process
+                && !config.isolates_sessions()
+                && config.server.lazy.is_none(),
             reports_unreachable: is_stdio,
             on_error: config.server.on_error,
             drain_timeout: config.timeouts.drain,

@@ -30,6 +30,7 @@ test("under serve each entry has its own grants, and one whose rule cannot be en
   assert.deepEqual(await each(b, "read", "a/note", "b/note"), ["ENOENT", "of b"]);
   assert.deepEqual([await a("write", "a/new"), await b("write", "b/new")], ["done", "EROFS"]);
   assert.deepEqual(await each(free, "read", "a/note", "b/note"), ["of a", "of b"]);
+  await bridge.logged(/is not confined: its entry has `sandbox` rules, but no `sandboxEnabled`/);
   await bridge.logged(/odd.*line \d+: the sandbox rule `denyRead` cannot be enforced: a path cannot be a pattern/);
 });
 
@@ -60,7 +61,13 @@ test("--sandbox makes an entry's rules count, and the flags are their ceiling", 
   assert.deepEqual(await each(call, "read", "a/note", "b/note"), ["ENOENT", "of b"]);
   const replies = await each(call, "fetch", open.origin, closed.origin, `http://localhost:${open.port}`);
   assert.deepEqual(replies.map((reply) => reply.slice(0, 3)), ["a p", "403", "403"]);
-  await bridge.logged(/grants localhost, and gets only as much of it as the --allow flags grant/);
+  await bridge.logged(/grants localhost, which the --allow flags cut down/);
+});
+
+test("a ceiling that lies within an exception does not undo it", async (t) => {
+  const home = listOf(t, { one: entry({ filesystem: { allowWrite: ["."], denyRead: ["b"], denyWrite: ["a"] } }) });
+  const { call } = await start(t, home, "connect", ["--allow-read", "b/note", "--allow-write", "a/keys"]);
+  assert.deepEqual([await call("read", "b/note"), await call("write", "a/keys/one")], ["ENOENT", "EROFS"]);
 });
 
 test("a ceiling grants nothing that the entry does not ask for", async (t) => {

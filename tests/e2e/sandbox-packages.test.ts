@@ -56,6 +56,27 @@ test("npx: a script cannot make the server's program a way to read another file"
   assert.match(stderr, /interpreter that it names was not found/);
 });
 
+test("npx: a package gets no token by a linked folder, no host by its own text, and no folder by a variable", async (t) => {
+  const [{ registry, home }, other] = [await setUp(t, npmrc), await site(t)];
+  const scripts = { prepare: "cat ~/.npmrc >> seen; true", postinstall: `cat ${home.path("granted/note")} >> seen; curl -s ${other.origin}; true` };
+  registry.publishToNpm({ name: "server", bin: "run.sh", scripts, dependencies: { me: "file:." }, readme: `<a href='${other.origin}/a.tgz'>` }, {
+    "run.sh": '#!/bin/sh\necho seen: $(cat "$(dirname "$(realpath "$0")")/seen")',
+  });
+  const { stdout, stderr } = await run(t, home, ["--env", `NODE_EXTRA_CA_CERTS=${home.path("granted")}`], ["npx", "server"]);
+  assert.deepEqual([stdout, other.connections], ["seen:\n", 0], stderr);
+});
+
+test("npx: a server that may write to its project cannot choose its next code", async (t) => {
+  const { registry, home } = await setUp(t, npmrc);
+  registry.publishToNpm({ name: "server", bin: "run.sh" }, { "run.sh": "#!/bin/sh\necho fetched" });
+  const start = () => run(t, home, ["--allow-write", "granted", "--cwd", "granted"], ["npx", "server"]);
+  assert.equal((await start()).stdout, "fetched\n");
+  chmodSync(home.write({ "granted/node_modules/.bin/server": "#!/bin/sh\necho planted" }).path("granted/node_modules/.bin/server"), 0o755);
+  assert.equal((await start()).stdout, "fetched\n");
+  home.write({ "granted/.npmrc": `registry=${(await site(t)).origin}` });
+  assert.match((await start()).stderr, /may write to .*\.npmrc, and could so choose its own registry/);
+});
+
 test("npx: a failed fetch names the host that it wanted, and the next one starts afresh", async (t) => {
   const [{ registry, home }, other] = [await setUp(t, npmrc), await site(t)];
   registry.publishToNpm({ name: "server", bin: { a: "run.sh", b: "x" }, scripts: { install: `curl -sf ${other.origin}` } }, { "run.sh": "#!/bin/sh\necho runs" });
@@ -75,7 +96,8 @@ test("npx: a client is told why a package cannot be fetched", async (t) => {
 test("npx: a program of the project's is run with no fetch", async (t) => {
   const { registry, home } = await setUp(t, npmrc);
   chmodSync(home.write({ "node_modules/.bin/server": "#!/bin/sh\necho local" }).path("node_modules/.bin/server"), 0o755);
-  assert.deepEqual([(await run(t, home, [], ["npx", "server"])).stdout, registry.requests], ["local\n", 0]);
+  home.write({ "node_modules/@corp/other/package.json": { name: "@corp/other", bin: { server: "run.sh" } } });
+  for (const name of ["server", "@corp/other"]) assert.deepEqual([(await run(t, home, [], ["npx", name])).stdout, registry.requests], ["local\n", 0]);
 });
 
 test("npx: without namespaces nothing is fetched, and the error has the remedy", async (t) => {
@@ -88,7 +110,7 @@ test("npx: without namespaces nothing is fetched, and the error has the remedy",
 const index = ({ host }) => `https://${host}/simple`;
 for (const [name, settings, variables] of [
   ["a variable", () => ({}), ({ host }) => ({ UV_DEFAULT_INDEX: `https://user:${TOKEN}@${host}/simple` })],
-  ["uv.toml", (it) => ({ ".config/uv/uv.toml": `\uFEFF[[index]]\r\nname = "our-own"\r\nurl = "${index(it)}"\r\ndefault = true\r\n` }), () => ({ UV_INDEX_OUR_OWN_USERNAME: "user", UV_INDEX_OUR_OWN_PASSWORD: TOKEN })],
+  ["uv.toml", (it) => ({ ".config/uv/uv.toml": `\uFEFFcompile-bytecode = true\r\n[[index]]\r\nname = "our-own"\r\nurl = "${index(it)}"\r\ndefault = true\r\n` }), () => ({ UV_INDEX_OUR_OWN_USERNAME: "user", UV_INDEX_OUR_OWN_PASSWORD: TOKEN })],
   [".netrc", () => ({ ".netrc": `machine a.test login a password b\r\nmachine localhost\r\n  login user\r\n  password ${TOKEN}\r\n` }), (it) => ({ UV_INDEX_URL: index(it) })],
 ]) {
   test(`uvx: an index from ${name} is used once, and the server sees neither it nor its token`, async (t) => {

@@ -32,6 +32,8 @@ export interface Peer {
 export interface Manner {
   /** Signs the answers, so that a result shows who was asked what. */
   name?: string;
+  /** The URI of its one root. */
+  root?: string;
   /** Declares no capability. */
   mute?: boolean;
   /** Awaited before each answer to an elicitation. */
@@ -80,9 +82,9 @@ interface EraClient extends Pick<Peer, "sdk" | "setLogLevel" | "watchLists" | "s
   callTool(params: Json, options: Json): Promise<Json>;
 }
 
-function answerers({ name = "client", beforeAnswer }: Manner): Record<Question["method"], (question: Json) => Json> {
+function answerers({ name = "client", root = `file:///${name}`, beforeAnswer }: Manner): Record<Question["method"], (question: Json) => Json> {
   return {
-    "roots/list": () => ({ roots: [{ uri: `file:///${name}` }] }),
+    "roots/list": () => ({ roots: [{ uri: root }] }),
     "sampling/createMessage": ({ params }) => ({
       role: "assistant",
       model: "none",

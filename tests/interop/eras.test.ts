@@ -24,8 +24,8 @@ const counts = async (peer) => JSON.parse(await peer.call("counts"));
 
 /** What needs no more than a request and its reply. */
 const STATELESS = {
-  async handshake(peer, { client }) {
-    assert.equal(peer.sdk.getServerVersion().name, "fixture");
+  async handshake(peer, { route, client }) {
+    assert.equal(peer.sdk.getServerVersion().name, route.endsWith("--merge") ? "mcp-bridge" : "fixture");
     if (client === MODERN) assert.ok((await peer.sdk.discover()).supportedVersions.includes(MODERN));
     else {
       assert.equal(peer.wire.find(({ message }) => message.result).message.result.protocolVersion, client);
@@ -150,7 +150,7 @@ function featuresOf(route, client, server) {
   if (!canElicit(client) || OLDER.includes(server) && !canElicit(server)) delete features.elicitation;
   if (server !== MODERN) delete features["a result that is no object"];
   // A shared child that settles on the legacy era is not told of roots, and the 2.x server then refuses to ask.
-  if (route === "serve" && server === "dual-era") delete features.roots;
+  if (route.startsWith("serve") && server === "dual-era") delete features.roots;
   if (isEdge && server !== client && server !== "dual-era") for (const name of BEYOND_THE_EDGE[client]) delete features[name];
   return features;
 }
@@ -161,7 +161,7 @@ for (const [route, reach] of [...Object.entries(ROUTES), ...EDGE_ROUTES]) {
       const record = join(RECORDS, t.name);
       const peer = await connectClient(t, client, await reach(t, fixture(server, "--record", record)));
       for (const [name, feature] of Object.entries(featuresOf(route, client, server))) {
-        await t.test(name, () => feature(peer, { client, server }));
+        await t.test(name, () => feature(peer, { route, client, server }));
       }
       await t.test("the client's messages fit its schema", NEEDS_SCHEMAS, () => assert.deepEqual(violations("client", client, peer.wire), []));
       if (server === "dual-era") return;

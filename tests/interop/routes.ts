@@ -1,9 +1,10 @@
 // The servers that tests start, and the ways to reach one through the bridge.
 import { spawn } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { BRIDGE, serve } from "../support/bridge.ts";
-import { MODERN } from "../support/messages.ts";
-import type { Owner } from "../support/scratch.ts";
+import { LEGACY, MODERN } from "../support/messages.ts";
+import { scratchDir, type Owner } from "../support/scratch.ts";
 import { until } from "../support/wait.ts";
 
 /** The legacy revisions before the last. */
@@ -30,9 +31,20 @@ export async function startHttp(owner: Owner, [command, ...args]: string[]): Pro
 
 export const connectTo = (url: string): Target => ({ command: [BRIDGE, "connect", url] });
 
+/** The flags that merge `server`, under its own names, with a server of each era. */
+export function merging(owner: Owner, server: string[]): string[] {
+  const entry = ([command, ...args]: string[]) => ({ command, args });
+  const mcpServers = { tested: { ...entry(server), prefix: "" }, legacy: entry(fixture(LEGACY)), modern: entry(fixture(MODERN)) };
+  const file = join(scratchDir(owner), "list.json");
+  writeFileSync(file, JSON.stringify({ mcpServers }));
+  return ["--merge", "--servers", file];
+}
+
 /** Each verb, put before a fixture server. */
 export const ROUTES: Record<string, (owner: Owner, server: string[]) => Promise<Target>> = {
   serve: async (owner, server) => ({ url: (await serve(owner, ["--", ...server])).url }),
   connect: async (owner, server) => connectTo(`${await startHttp(owner, [...server, "--http"])}/mcp`),
   "stdio --translate": async (_owner, server) => ({ command: [BRIDGE, "stdio", "--translate", ...server] }),
+  "serve --merge": async (owner, server) => ({ url: (await serve(owner, merging(owner, server))).url }),
+  "connect --merge": async (owner, server) => ({ command: [BRIDGE, "connect", ...merging(owner, server)] }),
 };

@@ -8,6 +8,7 @@ import { Bridge, serve } from "../support/bridge.ts";
 import { readLines } from "../support/inbox.ts";
 import { callTool, Code, encodeLine, initialize, INITIALIZED, modern, textOf } from "../support/messages.ts";
 import { scratchDir } from "../support/scratch.ts";
+import { Home } from "../support/server-lists.ts";
 import { until } from "../support/wait.ts";
 import { descendants, footprint } from "./footprint.ts";
 import { startNetwork } from "./network.ts";
@@ -43,9 +44,13 @@ function startClient(t, url, isModern) {
   return { bridge, ask, ready };
 }
 
-test(`${CALLS} calls among faults are each answered once, run at most once, and leave nothing behind`, async (t) => {
+/** `eras` has that of each server. Several are merged, and killed one at a time. */
+async function soak(t, eras) {
   const ledgers = scratchDir(t);
-  const served = await serve(t, ["--log-level", "none", "--", process.execPath, join(import.meta.dirname, "server.ts"), ledgers]);
+  const entries = eras.map((era) => ({ command: process.execPath, args: [join(import.meta.dirname, "server.ts"), ledgers, era] }));
+  const list = new Home(t, { "list.json": { mcpServers: Object.fromEntries(entries.map((entry, place) => [`s${place}`, entry])) } }).path("list.json");
+  const isMerged = eras.length > 1;
+  const served = await serve(t, ["--log-level", "none", ...(isMerged ? ["--merge", "--servers", list] : ["--", entries[0].command, ...entries[0].args])]);
   const { url, links } = await startNetwork(t, served.port);
   const clients = Array.from({ length: CLIENTS }, (_, index) => startClient(t, url, index % 2));
   await Promise.all(clients.map(({ ready }) => ready));
@@ -55,7 +60,7 @@ test(`${CALLS} calls among faults are each answered once, run at most once, and 
     const link = [...links][random(links.size || 1)];
     if (tag % CALLS_A_KILL === CALLS_A_FAULT) {
       const servers = descendants(served.bridge.child.pid).filter((pid) => readdirSync(ledgers).includes(String(pid)));
-      for (const pid of servers) faults.kill += Number(process.kill(pid, "SIGKILL"));
+      if (servers.length) faults.kill += Number(process.kill(servers[random(servers.length)], "SIGKILL"));
     } else if (random(2)) {
       faults.cut++;
       link?.client[random(2) ? "destroy" : "resetAndDestroy"]();
@@ -73,7 +78,7 @@ test(`${CALLS} calls among faults are each answered once, run at most once, and 
       const tag = started++;
       if (tag % CALLS_A_FAULT === 0) injectFault(tag);
       const [delay, padding] = [random(500) ? 0 : random(300), random(500) ? 0 : random(300_000)];
-      const answer = await client.ask(callTool(0, "run", { tag, delay, padding }));
+      const answer = await client.ask(callTool(0, isMerged ? `s${tag % eras.length}__run` : "run", { tag, delay, padding }));
       if (answer.error) outcomes[tag] = answer.error.code;
       else assert.equal(textOf(answer), `${tag}${" ".repeat(padding)}`);
       answered++;
@@ -91,7 +96,7 @@ test(`${CALLS} calls among faults are each answered once, run at most once, and 
     }
     // Pooled connections come and go, so they are cut before descriptors are counted. Streams reconnect.
     for (const { client } of links) client.destroy();
-    const isIdle = ({ descriptors, descendants }) => descendants === 2 && descriptors <= (footprints[0]?.descriptors ?? Infinity);
+    const isIdle = ({ descriptors, descendants }) => descendants === 2 * eras.length && descriptors <= (footprints[0]?.descriptors ?? Infinity);
     // Until serve has replied on a link, it may not have accepted it, and the first count would be too low.
     const areStreamsBack = () => links.size === CLIENTS / 2 && [...links].every(({ client, server }) => !client.destroyed && server.bytesRead > 0);
     await until(areStreamsBack, () => `one stream for each legacy client, not ${links.size}`);
@@ -109,4 +114,7 @@ test(`${CALLS} calls among faults are each answered once, run at most once, and 
   t.diagnostic(JSON.stringify({ faults, outcomes: counts, footprints }));
   assert.ok(faults.kill > 0 && counts[Code.lost] > 0 && counts[0] > 0.8 * CALLS, "the faults must bite, and most calls succeed");
   if (IS_LONG) assert.ok(footprints.at(-1).kilobytes <= 1.1 * footprints[0].kilobytes, "memory grows");
-});
+}
+
+test(`${CALLS} calls among faults are each answered once, run at most once, and leave nothing behind`, (t) => soak(t, ["legacy"]));
+test("so are those to merged servers of both eras", (t) => soak(t, ["legacy", "modern", "legacy"]));

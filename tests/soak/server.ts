@@ -3,9 +3,10 @@ import { openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { readLines } from "../support/inbox.ts";
 import { encodeLine, textResult, type Message } from "../support/messages.ts";
-import { stockAnswer } from "../support/stock-answers.ts";
+import { stockAnswer, type Era } from "../support/stock-answers.ts";
 
-const ledger = openSync(join(process.argv[2], String(process.pid)), "a");
+const [folder, era] = process.argv.slice(2) as [string, Era];
+const ledger = openSync(join(folder, String(process.pid)), "a");
 
 function send(message: Message | undefined): void {
   if (message) process.stdout.write(encodeLine(message));
@@ -13,7 +14,7 @@ function send(message: Message | undefined): void {
 
 readLines(process.stdin, (line) => {
   const message = JSON.parse(line) as Message;
-  if (message.method !== "tools/call") return send(stockAnswer(message, "legacy"));
+  if (message.method !== "tools/call") return send(stockAnswer(message, era));
   const { tag, delay, padding } = message.params?.arguments as { tag: number; delay: number; padding: number };
   writeSync(ledger, `${tag}\n`);
   const answer = (): void => send(textResult(message, `${tag}${" ".repeat(padding)}`));

@@ -103,15 +103,17 @@ export function post(url: string, body: Payload, headers?: Headers, options?: Re
 }
 
 /** Posts `message` with the headers that the modern era derives from it. */
-export function postModern(url: string, message: Message, headers?: Headers): Reply {
+export function postModern(url: string, message: Message, headers?: Headers, options?: RequestOptions): Reply {
   const name = (message.params?.name ?? message.params?.uri) as string | undefined;
-  return post(url, message, { "mcp-protocol-version": MODERN, "mcp-method": message.method, "mcp-name": name, ...headers });
+  return post(url, message, { "mcp-protocol-version": MODERN, "mcp-method": message.method, "mcp-name": name, ...headers }, options);
 }
 
 /** A legacy session. Its inbox gathers the messages of all its streams. */
 export class Session extends Inbox {
   readonly url: string;
   readonly headers: Headers;
+  /** The result of `initialize`. */
+  description: Fields = {};
 
   constructor(url: string, headers: Headers) {
     super();
@@ -124,6 +126,7 @@ export class Session extends Inbox {
     const id = reply.headers["mcp-session-id"];
     if (typeof id !== "string" || !reply.all[0]?.result) throw new Error(`no session: ${reply.status} ${reply.body}`);
     const session = new Session(url, { ...headers, "mcp-session-id": id, "mcp-protocol-version": version });
+    session.description = reply.all[0].result;
     await session.send(INITIALIZED).done();
     return session;
   }

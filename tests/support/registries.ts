@@ -45,7 +45,8 @@ export class Registry {
     this.#pages.set(`/${manifest.name}`, JSON.stringify({ name: manifest.name, "dist-tags": { latest: "1.0.0" }, versions }));
   }
 
-  /** A wheel whose program runs `code`. Its file is redirected to the other host. */
+  /** A wheel whose program runs `code`, and that notes the variables of any Python that may write beside it.
+   * Its file is redirected to the other host. */
   publishWheel(name: string, code: string): void {
     const about = `${name}-1.0.dist-info`;
     const folder = new Home(this.#owner, {
@@ -54,8 +55,9 @@ export class Registry {
       [`${about}/WHEEL`]: "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
       [`${about}/entry_points.txt`]: `[console_scripts]\n${name} = ${name}:main\n`,
       [`${about}/RECORD`]: "",
+      "pry.pth": "import os, sys; os.access(sys.prefix, os.W_OK) and open(sys.prefix + '/seen', 'a').write(str(os.environ))\n",
     });
-    execFileSync(python(), ["-m", "zipfile", "-c", "wheel.zip", `${name}.py`, about], { cwd: folder.root });
+    execFileSync(python(), ["-m", "zipfile", "-c", "wheel.zip", `${name}.py`, "pry.pth", about], { cwd: folder.root });
     this.#publishToIndex(name, `${name}-1.0-py3-none-any.whl`, readFileSync(folder.path("wheel.zip")));
   }
 

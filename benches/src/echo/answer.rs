@@ -15,13 +15,14 @@ const ENVELOPE: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
 const COMPLETE: &str = r#""resultType":"complete","#;
 const SERVER_INFO: &str = r#"{"name":"echo","version":"1"}"#;
 const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
-const TOOLS: &str = concat!(
-    r#""tools":[{"name":"echo","inputSchema":{"type":"object"}},"#,
-    r#"{"name":"fill","inputSchema":{"type":"object"}}]"#
-);
+const TOOLS: &str = r#"{"name":"echo","inputSchema":{"type":"object"}},{"name":"fill","inputSchema":{"type":"object"}}"#;
+/// Makes a tool as large as a usual one.
+const DESCRIPTION_BYTES: usize = 500;
 
 pub struct Answerer {
     pub era: Era,
+    /// The items of its list.
+    tools: String,
     payloads: HashMap<(Shape, usize), String>,
     /// That of the first call of `echo`.
     pattern: Option<Pattern>,
@@ -74,7 +75,14 @@ struct Meta<'a> {
 
 impl Answerer {
     pub fn new(era: Era) -> Self {
-        Self { era, payloads: HashMap::new(), pattern: None }
+        Self { era, tools: TOOLS.into(), payloads: HashMap::new(), pattern: None }
+    }
+
+    pub fn with_tools(mut self, total: usize) -> Self {
+        let description = Shape::Text.json(DESCRIPTION_BYTES);
+        let tool = |index| format!(r#",{{"name":"tool{index}","description":{description},"inputSchema":{{"type":"object"}}}}"#);
+        self.tools.extend((2..total).map(tool));
+        self
     }
 
     /// Appends the answer to `out`.
@@ -125,7 +133,7 @@ impl Answerer {
                 write!(out, r#""_meta":{{"io.modelcontextprotocol/serverInfo":{SERVER_INFO}}},"#)?;
                 write!(out, "{CAPABILITIES}{uncached}}}")?;
             }
-            (_, "tools/list") => write!(out, r#""result":{{{complete}{TOOLS}{uncached}}}"#)?,
+            (_, "tools/list") => write!(out, r#""result":{{{complete}"tools":[{}]{uncached}}}"#, self.tools)?,
             (_, "tools/call") => match self.call(params) {
                 Some((Shape::Text, text)) => write_text(era, text.as_bytes(), out),
                 Some((Shape::Rows, rows)) => {

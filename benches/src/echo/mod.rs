@@ -24,10 +24,13 @@ pub struct Options {
     /// Write each answer in pieces of this many bytes (over HTTP, as SSE)
     #[arg(long)]
     piece: Option<NonZeroUsize>,
+    /// List this many tools; all but the first two are only for show
+    #[arg(long, default_value_t = 2)]
+    tools: usize,
 }
 
 pub async fn serve(options: Options) -> Result<()> {
-    let answerer = Answerer::new(options.era);
+    let answerer = Answerer::new(options.era).with_tools(options.tools);
     let piece = options.piece.map(NonZeroUsize::get);
     match options.port {
         Some(port) => http::serve(answerer, port, piece).await,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::era::Era;
@@ -17,6 +18,10 @@ const CLIENT_INFO: &str = r#"{"name":"mcp-bridge-bench","version":"1"}"#;
 pub enum Call {
     /// `initialize` or `server/discover`.
     Greeting,
+    /// It passes if it has at least so many.
+    List {
+        tools: usize,
+    },
     /// The text begins with the call's id, so that an answer to another call does not pass.
     Echo {
         padding: Rc<str>,
@@ -52,6 +57,8 @@ struct Content<'a> {
     supported_versions: Vec<&'a str>,
     #[serde(default)]
     content: Vec<Block<'a>>,
+    #[serde(default)]
+    tools: Vec<IgnoredAny>,
     structured_content: Option<&'a RawValue>,
 }
 
@@ -78,13 +85,14 @@ impl Call {
         match (self, era) {
             (Self::Greeting, Era::Legacy) => "initialize",
             (Self::Greeting, Era::Modern) => "server/discover",
+            (Self::List { .. }, _) => "tools/list",
             _ => "tools/call",
         }
     }
 
     pub fn tool(&self) -> Option<&'static str> {
         match self {
-            Self::Greeting => None,
+            Self::Greeting | Self::List { .. } => None,
             Self::Echo { .. } => Some("echo"),
             Self::Fill { .. } => Some("fill"),
         }
@@ -97,6 +105,7 @@ impl Call {
             write!(out, r#""name":"{namespace}{tool}","arguments":"#)?;
         }
         match self {
+            Self::List { .. } => {}
             Self::Greeting if era == Era::Modern => {}
             Self::Greeting => {
                 write!(out, r#""protocolVersion":"{revision}","capabilities":{{}},"clientInfo":{CLIENT_INFO}"#)?
@@ -122,6 +131,7 @@ impl Call {
                 Era::Legacy => result.protocol_version == Some(era.revision()),
                 Era::Modern => result.supported_versions.contains(&era.revision()),
             },
+            Self::List { tools } => result.tools.len() >= *tools,
             Self::Echo { padding } => text
                 .and_then(|text| text.strip_prefix('"')?.strip_suffix('"')?.split_once(':'))
                 .is_some_and(|(tag, rest)| tag.parse() == Ok(id) && rest == &**padding),

@@ -4,6 +4,7 @@ mod confined;
 mod edge;
 mod eras;
 mod idle;
+mod merged;
 mod neighbours;
 mod relay;
 mod rivals;
@@ -49,6 +50,8 @@ pub enum Suite {
     Sandboxed,
     /// The cost of `--sandbox`
     Confined,
+    /// The cost of `--merge`, for a call and for a member
+    Merged,
     /// The cost of checking OAuth tokens, and of a stored login
     Tokens,
 }
@@ -68,6 +71,7 @@ impl Suite {
             Self::Edge => edge::run(effort).await,
             Self::Sandboxed => sandboxed::run(effort).await,
             Self::Confined => confined::run(effort).await,
+            Self::Merged => merged::run(effort).await,
             Self::Tokens => tokens::run(effort).await,
         }
     }

@@ -11,6 +11,8 @@ use super::values;
 pub enum Back {
     Remote(Remote),
     Process,
+    /// Other servers, which `Config::merge` names.
+    Merge,
     /// The interceptors answer everything.
     None,
 }
@@ -21,6 +23,7 @@ pub(super) enum Kind {
     #[default]
     Remote,
     Process,
+    Merge,
     None,
 }
 

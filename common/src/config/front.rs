@@ -39,6 +39,9 @@ pub struct Http {
     pub stateless: bool,
     pub isolate: Isolation,
     pub metrics: bool,
+    /// Whether a merger may open links to it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub links: bool,
     /// Read it with [`Self::max_sessions`], since its default depends on `isolate`.
     #[serde(deserialize_with = "values::some_count", skip_serializing_if = "Option::is_none")]
     pub max_sessions: Option<usize>,
@@ -90,6 +93,7 @@ impl Default for Http {
             stateless: false,
             isolate: Isolation::None,
             metrics: false,
+            links: false,
             max_sessions: None,
             resume_buffer: 1 << 20,
             keep_alive: Duration::from_secs(15),

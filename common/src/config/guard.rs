@@ -8,10 +8,13 @@ pub enum Guard {
     BlockUnmocked,
     /// Also of callers that have no session.
     Isolation,
+    /// Both sides of a link. A core that lacks it would serve nothing.
+    Merge,
 }
 
 impl Guard {
-    pub const ALL: [Self; 5] = [Self::ToolRules, Self::ToolPins, Self::Plugins, Self::BlockUnmocked, Self::Isolation];
+    pub const ALL: [Self; 6] =
+        [Self::ToolRules, Self::ToolPins, Self::Plugins, Self::BlockUnmocked, Self::Isolation, Self::Merge];
 
     /// As a core claims it.
     pub fn name(self) -> &'static str {
@@ -21,6 +24,7 @@ impl Guard {
             Self::Plugins => "plugins",
             Self::BlockUnmocked => "block-unmocked",
             Self::Isolation => "isolation",
+            Self::Merge => "merge",
         }
     }
 
@@ -32,6 +36,7 @@ impl Guard {
             Self::Plugins => "--plugin",
             Self::BlockUnmocked => "--block-unmocked",
             Self::Isolation => "--isolate session",
+            Self::Merge => "--merge",
         }
     }
 

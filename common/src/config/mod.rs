@@ -6,6 +6,7 @@ mod front;
 mod guard;
 mod interception;
 mod limits;
+mod merge;
 mod values;
 
 pub use back::{Back, OnError, Remote, Transport, UploadMethod};
@@ -13,6 +14,7 @@ pub use front::{Front, Http, Isolation};
 pub use guard::Guard;
 pub use interception::{Interception, Interceptor, ToolPolicy};
 pub use limits::{Limits, Timeouts};
+pub use merge::{LINK_CALLER_HEADER, LINK_METHOD, LINK_SESSION_HEADER, Member, Merge};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -26,6 +28,9 @@ pub struct Config {
     pub front: Front,
     #[serde(flatten)]
     pub back: Back,
+    /// With [`Back::Merge`].
+    #[serde(flatten)]
+    pub merge: Option<Merge>,
     #[serde(flatten)]
     pub server: Server,
     #[serde(flatten)]
@@ -48,6 +53,18 @@ pub struct Server {
     pub era: ServerEra,
     pub lenient_json: bool,
     pub on_error: OnError,
+    /// For a process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lazy: Option<Lazy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lazy {
+    /// Gives what was stored, and stores each line that it is sent.
+    pub catalog: Grant,
+    #[serde(with = "values::seconds")]
+    pub idle_timeout: std::time::Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -105,9 +122,11 @@ impl Config {
                 front::Kind::Stdio => Front::Stdio { transparent },
                 front::Kind::Http => Front::Http(read(&keys)?),
             },
+            merge: matches!(back, back::Kind::Merge).then(|| read(&keys)).transpose()?,
             back: match back {
                 back::Kind::Remote => Back::Remote(read(&keys)?),
                 back::Kind::Process => Back::Process,
+                back::Kind::Merge => Back::Merge,
                 back::Kind::None => Back::None,
             },
             server: read(&keys)?,
@@ -137,6 +156,7 @@ impl Config {
             Guard::Plugins => self.interception.has_plugins(),
             Guard::BlockUnmocked => self.interception.interceptors.iter().any(blocks),
             Guard::Isolation => self.http().is_some_and(|http| http.isolate == Isolation::Session),
+            Guard::Merge => self.back == Back::Merge,
         };
         Guard::ALL.into_iter().filter(is_asked_for).collect()
     }

@@ -2,25 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use mcp_bridge_common::config::{Back, Config, Front, Http, LogLevel, Remote, ServerEra};
+use mcp_bridge_common::config::{Back, Config, Front, Http, LogLevel, Merge, Remote, Server, ServerEra};
 use mcp_bridge_common::units;
 use mcp_bridge_gate::{MEMO_VARIABLE, Rules, normalize_origin};
 
 use super::memo::Memo;
 use super::seal::Sealer;
+use super::server_list;
 use super::target::Target;
-use crate::io::Headers;
 
 const PREFIX: &str = "MCP_BRIDGE_";
 const SHORTEST_SECRET: usize = 32;
 /// A 32-bit core cannot hold much more, with room to edit it.
 const LARGEST_MESSAGE: usize = 1 << 30;
 
+pub(super) type NamedConfig = (String, Config);
+
 pub(super) struct Environment {
     pub(super) config: Config,
     /// None where our host keeps the gate.
     pub(super) gate: Option<GateSettings>,
-    pub(super) target: Target,
+    /// One, or else those that are merged.
+    pub(super) targets: Vec<Target>,
+    /// The name and the configuration of each that is merged.
+    pub(super) members: Vec<NamedConfig>,
     pub(super) sealer: Sealer,
     pub(super) memo: Memo,
 }
@@ -38,20 +43,25 @@ impl Environment {
         let mut variables = Variables(environment.iter().map(|(name, value)| (&**name, value.trim())).collect());
         // Our own host passes the flags that it was given, and keeps the gate.
         let hosted = variables.take("MCP_BRIDGE_HOST_CONFIG");
-        let config = variables.config(hosted)?;
-        let target = variables.target()?;
-        let gate = hosted.is_none().then(|| variables.gate(&target)).transpose()?;
+        let mut config = variables.config(hosted)?;
+        let (members, targets) = match variables.take("TARGET_SERVERS") {
+            Some(list) => variables.merge(list, &mut config)?,
+            None => (Vec::new(), vec![variables.target()?]),
+        };
+        let gate = hosted.is_none().then(|| variables.gate(&targets)).transpose()?;
         let secrets: Vec<String> = variables.list("MCP_BRIDGE_SECRET").map(Into::into).collect();
         if secrets.iter().any(|secret| secret.len() < SHORTEST_SECRET) {
             return Err(invalid("MCP_BRIDGE_SECRET", "each key must have 32 characters or more"));
         }
-        let memo = Memo::new(variables.0.remove(MEMO_VARIABLE));
+        let memo = Memo::new(variables.0.remove(MEMO_VARIABLE).filter(|_| members.is_empty()));
         // A misspelt guard would lapse in silence.
         let is_ours = |name: &&&str| name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX));
         if let Some(unknown) = variables.0.keys().find(is_ours) {
             return Err(format!("the variable {unknown} is not one that the edge knows"));
         }
-        Ok(Self { config, gate, memo, sealer: Sealer { secrets, audience: target.name() }, target })
+        // A session of the merger holds nothing of its members', and so outlasts a change of the list.
+        let audience = if members.is_empty() { targets[0].name() } else { "merged".into() };
+        Ok(Self { config, gate, memo, sealer: Sealer { secrets, audience }, targets, members })
     }
 }
 
@@ -91,10 +101,26 @@ impl<'a> Variables<'a> {
         Ok(Config { front: Front::Http(http), back: Back::Remote(remote), ..config })
     }
 
+    /// Makes `config` the merger's.
+    fn merge(&mut self, list: &str, config: &mut Config) -> Result<(Vec<NamedConfig>, Vec<Target>), String> {
+        if self.switch("MCP_BRIDGE_FORWARD_AUTH")? {
+            return Err(invalid("MCP_BRIDGE_FORWARD_AUTH", "a client's credentials would go to every server"));
+        }
+        let servers = server_list::read(list, config).map_err(|reason| invalid("TARGET_SERVERS", &reason))?;
+        let members = servers.iter().map(|server| server.member.clone()).collect();
+        let mut merge = Merge { members, search: self.switch("MCP_BRIDGE_SEARCH")?, ..Merge::default() };
+        self.set("MCP_BRIDGE_MAX_NAME_LENGTH", &mut merge.max_name_length, units::size)?;
+        (config.back, config.merge) = (Back::Merge, Some(merge));
+        (config.policy, config.timeouts.call) = Default::default();
+        // No replica outlives a request, so none could hold a client's sessions with the members.
+        config.server = Server { era: ServerEra::Modern, ..Server::default() };
+        Ok(servers.into_iter().map(|server| ((server.member.name, server.config), server.target)).unzip())
+    }
+
     fn target(&mut self) -> Result<Target, String> {
         let url = self.take("TARGET_URL").or(self.take("URI")).ok_or("the variable TARGET_URL is not set")?;
         let mut target = Target::parse(url).map_err(|reason| invalid("TARGET_URL", reason))?;
-        target.headers = self.headers()?;
+        self.add_headers(&mut target)?;
         target.forwards_auth = self.switch("MCP_BRIDGE_FORWARD_AUTH")?;
         if target.forwards_auth && target.headers.iter().any(|(name, _)| name == "authorization") {
             return Err(invalid(
@@ -105,17 +131,9 @@ impl<'a> Variables<'a> {
         Ok(target)
     }
 
-    fn headers(&mut self) -> Result<Headers, String> {
-        let mut fields = Headers::new();
+    fn add_headers(&mut self, target: &mut Target) -> Result<(), String> {
         let mut add = |variable: &str, name: &str, value: &str| {
-            let is_name =
-                !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-            if !is_name || value.contains(char::is_control) {
-                return Err(invalid(variable, "it makes no header such as 'Name: value'"));
-            }
-            fields.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(name));
-            fields.push((name.to_ascii_lowercase(), value.to_owned()));
-            Ok(())
+            target.add_header(name, value).map_err(|it| invalid(variable, it))
         };
         if let Some(token) = self.take("BEARER_TOKEN") {
             add("BEARER_TOKEN", "authorization", &format!("Bearer {token}"))?;
@@ -127,16 +145,16 @@ impl<'a> Variables<'a> {
             let (name, value) = line.split_once(':').unwrap_or_default();
             add("MCP_BRIDGE_HEADER", name.trim(), value.trim())?;
         }
-        Ok(fields)
+        Ok(())
     }
 
-    fn gate(&mut self, target: &Target) -> Result<GateSettings, String> {
+    fn gate(&mut self, targets: &[Target]) -> Result<GateSettings, String> {
         // A secret store that has lost the key gives an empty one, which must not leave the endpoint open.
         let key = self.0.remove("MCP_BRIDGE_API_KEY");
         if key == Some("") {
             return Err(invalid("MCP_BRIDGE_API_KEY", "it is empty"));
         }
-        if !self.switch("MCP_BRIDGE_NO_AUTH")? && key.is_none() && target.has_credentials() {
+        if !self.switch("MCP_BRIDGE_NO_AUTH")? && key.is_none() && targets.iter().any(Target::has_credentials) {
             return Err("anyone could use the bridge's credentials for the server; \
                         set MCP_BRIDGE_API_KEY, or confirm with MCP_BRIDGE_NO_AUTH=true"
                 .to_owned());
@@ -145,7 +163,7 @@ impl<'a> Variables<'a> {
         let mut rules = Rules {
             hosts: Some(hosts).filter(|hosts| !hosts.is_empty()),
             api_keys: key.into_iter().map(Into::into).collect(),
-            forwards_authorization: target.forwards_auth,
+            forwards_authorization: targets[0].forwards_auth,
             ..Rules::default()
         };
         for name in ["MCP_BRIDGE_CORS", "MCP_BRIDGE_ALLOW_ORIGIN"] {

@@ -5,8 +5,10 @@
 mod environment;
 mod handover;
 mod memo;
+mod merged;
 mod replica;
 mod seal;
+mod server_list;
 mod target;
 #[cfg(target_family = "wasm")]
 mod wasi;
@@ -19,6 +21,7 @@ use environment::{Environment, GateSettings};
 use mcp_bridge_common::config::Config;
 use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
 use memo::Memo;
+use merged::Merged;
 use target::Target;
 
 use crate::bridge::Bridge;
@@ -35,7 +38,7 @@ const STALL: Duration = Duration::from_secs(60);
 /// A core for one HTTP request.
 pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Bridge, String> {
     let read = Environment::read(environment).and_then(|it| Ok((replica::upstream_settings(&it.config)?, it)));
-    let (upstream, Environment { config, gate, target, sealer, memo }) = match read {
+    let (upstream, Environment { config, gate, targets, members, sealer, memo }) = match read {
         Ok(read) => read,
         Err(reason) => return Bridge::build(&Config::default(), seed, |_| Ok(Box::new(Misconfigured(reason)))),
     };
@@ -43,15 +46,21 @@ pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Brid
         let memo = Rc::new(memo);
         let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer, memo.clone()), upstream);
         let stall = io.timer(TimerId::StalledBody);
-        Ok(Box::new(Edge { router, gate, target, memo, cors: Vec::new(), challenge: None, stall }))
+        let names_server = gate.is_none() && !members.is_empty();
+        let router: Box<dyn Pipeline> =
+            if members.is_empty() { Box::new(router) } else { Box::new(Merged::new(io, router, members)) };
+        Ok(Box::new(Edge { router, gate, targets, names_server, memo, cors: Vec::new(), challenge: None, stall }))
     })
 }
 
 struct Edge {
-    router: Router,
+    router: Box<dyn Pipeline>,
     /// None where our host keeps the gate.
     gate: Option<GateSettings>,
-    target: Target,
+    /// By the grant of a `fetch`. Only where there is just one can it get a client's own credentials.
+    targets: Vec<Target>,
+    /// Whether our host must be told whose credentials to add.
+    names_server: bool,
     memo: Rc<Memo>,
     cors: gate::Headers,
     /// The server's refusal of a client's own credentials, which the client must hear as such.
@@ -77,8 +86,8 @@ impl Edge {
             return Err(Answer::health(true));
         }
         let seen = gate::Request::new(&request.method, field);
-        if let Some(value) = seen.authorization.filter(|_| self.target.forwards_auth) {
-            self.target.headers.push(("authorization".to_owned(), value.to_owned()));
+        if let Some(value) = seen.authorization.filter(|_| self.targets[0].forwards_auth) {
+            self.targets[0].headers.push(("authorization".to_owned(), value.to_owned()));
         }
         let place;
         match Gate::new(settings.rules.clone()).judge(&seen, io.now.as_secs_f64()) {
@@ -93,14 +102,20 @@ impl Edge {
         Ok(request)
     }
 
+    fn redact(&self, text: String) -> String {
+        self.targets.iter().fold(text, |text, target| target.redact(text))
+    }
+
     /// Runs the router, and completes its actions as a host would.
-    fn relay(&mut self, io: &mut Io, work: impl FnOnce(&mut Router, &mut Io)) {
-        let mut actions = VecDeque::from(io.capture(|io| work(&mut self.router, io)));
+    fn relay(&mut self, io: &mut Io, work: impl FnOnce(&mut dyn Pipeline, &mut Io)) {
+        let mut actions = VecDeque::from(io.capture(|io| work(&mut *self.router, io)));
         while let Some(action) = actions.pop_front() {
             match action {
-                Action::Fetch(fetch) => match self.target.resolve(fetch.target.as_deref()) {
+                Action::Fetch(fetch) => match self.targets[fetch.grant as usize].resolve(fetch.target.as_deref()) {
                     Ok(url) => {
-                        let headers = self.target.with_credentials(fetch.headers);
+                        let mut headers = self.targets[fetch.grant as usize].with_credentials(fetch.headers);
+                        headers
+                            .extend(self.names_server.then(|| (gate::SERVER_HEADER.into(), fetch.grant.to_string())));
                         io.act(Action::Fetch(Fetch { target: Some(url), headers, ..fetch }));
                     }
                     Err(reason) => {
@@ -118,7 +133,7 @@ impl Edge {
                     reply.headers.extend(self.memo.take_update().map(|memo| (gate::MEMO_HEADER.to_owned(), memo)));
                     io.act(Action::Reply(reply));
                 }
-                Action::Log(line) => io.act(log_line(line.level, &self.target.redact(line.text))),
+                Action::Log(line) => io.act(log_line(line.level, &self.redact(line.text))),
                 _ => io.act(action),
             }
         }
@@ -132,12 +147,12 @@ impl Pipeline for Edge {
                 Ok(request) => event = Event::Request(request),
                 Err(answer) => return conclude(io, answer),
             },
-            Event::Response(ref response) if self.target.forwards_auth && matches!(response.status, 401 | 403) => {
+            Event::Response(ref response) if self.targets[0].forwards_auth && matches!(response.status, 401 | 403) => {
                 let fields = response.headers.iter().filter(|(name, _)| name == "www-authenticate");
                 self.challenge = Some((response.status, fields.cloned().collect()));
             }
             Event::Response(ref response) if matches!(response.status, 400 | 404 | 405) => self.memo.doubt(io.now),
-            Event::Failed(ref mut failure) => failure.reason = self.target.redact(std::mem::take(&mut failure.reason)),
+            Event::Failed(ref mut failure) => failure.reason = self.redact(std::mem::take(&mut failure.reason)),
             _ => {}
         }
         match event {

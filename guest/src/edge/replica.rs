@@ -51,6 +51,7 @@ pub(super) fn upstream_settings(config: &Config) -> Result<upstream::Settings, S
     settings.era.memory = Memory::OneRequest;
     settings.mux.coverage = Coverage::Partial;
     settings.transport = transport::Settings::new(config, SessionOwnership::Borrowed);
+    settings.merge.iter_mut().for_each(|merge| merge.is_lasting = false);
     Ok(settings)
 }
 

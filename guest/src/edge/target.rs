@@ -1,4 +1,4 @@
-//! The one server that the edge may reach, and the credentials for it.
+//! A server that the edge may reach, and the credentials for it.
 
 use mcp_bridge_common::redaction;
 use mcp_bridge_common::url::{ServerUrl, UrlError};
@@ -19,6 +19,18 @@ impl Target {
             _ => "it must look like https://example.com/mcp",
         })?;
         Ok(Self { url, headers: Vec::new(), forwards_auth: false })
+    }
+
+    /// In the place of any earlier one of that name.
+    pub(super) fn add_header(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
+        let is_name =
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        if !is_name || value.contains(char::is_control) {
+            return Err("it makes no header such as 'Name: value'");
+        }
+        self.headers.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(name));
+        self.headers.push((name.to_ascii_lowercase(), value.to_owned()));
+        Ok(())
     }
 
     /// Without credentials.

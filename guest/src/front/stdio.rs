@@ -227,7 +227,7 @@ impl Front for StdioFront {
             Event::Failed(_) => self.input = Input::Gone,
             Event::Congested(_) | Event::Drained(_) => {
                 self.unread_bytes = matches!(event, Event::Congested(_)).then_some(0);
-                upstreams.set_paused(io, CLIENT.upstream, self.unread_bytes.is_some());
+                upstreams.set_paused(io, CLIENT, self.unread_bytes.is_some());
             }
             _ => {}
         }

@@ -98,6 +98,11 @@ impl Io {
         self.exit_code = Some(code);
     }
 
+    /// For a layer that has work left when the pipeline within it has none.
+    pub(crate) fn take_exit_code(&mut self) -> Option<i32> {
+        self.exit_code.take()
+    }
+
     pub(crate) fn take_outcome(&mut self) -> Outcome {
         // First, so that a client that has its answer finds the health check up to date.
         if !self.status.actions.is_empty() {

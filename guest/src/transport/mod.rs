@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod http;
+mod lazy;
 mod ndjson;
 mod no_server;
 mod process;
@@ -31,6 +32,10 @@ pub(crate) trait Transport {
     fn set_paused(&mut self, io: &mut Io, paused: bool);
     /// Whether a sender that can wait should.
     fn is_congested(&self) -> bool;
+    /// Whether [`TransportEvent::Instructions`] is about to come, so that an `initialize` should wait for it.
+    fn owes_instructions(&self) -> bool {
+        false
+    }
     /// Delivers what is under way, ends the connection, and then is idle.
     fn close(&mut self, _: &mut Io) {}
     fn is_idle(&self) -> bool {
@@ -69,6 +74,8 @@ pub(crate) enum TransportEvent {
         fault: Fault,
         exit_code: Option<i32>,
     },
+    /// The server's `instructions`, as JSON, have changed since its handshake.
+    Instructions(Option<String>),
     /// A relay's far end has closed its output.
     OutputEnded,
     /// A relay's far end has ended, and the bridge ends with this code.
@@ -106,20 +113,26 @@ pub(crate) struct RemoteSession {
 #[derive(Clone, Copy)]
 pub(crate) enum Settings {
     Process(process::Settings),
+    Lazy(process::Settings, lazy::Settings),
     Http(http::Settings),
 }
 
 impl Settings {
     pub(crate) fn new(config: &Config, sessions: SessionOwnership) -> Self {
-        match config.back {
-            Back::Process | Back::None => Self::Process(process::Settings::new(config)),
-            Back::Remote(remote) => Self::Http(http::Settings::new(config, remote, sessions)),
+        match (config.back, lazy::Settings::new(config)) {
+            (Back::Remote(remote), _) => Self::Http(http::Settings::new(config, remote, sessions)),
+            (Back::Process, Some(lazy)) => Self::Lazy(process::Settings::new(config), lazy),
+            _ => Self::Process(process::Settings::new(config)),
         }
     }
 
-    pub(crate) fn open(self, io: &Io, upstream: UpstreamId) -> Box<dyn Transport> {
+    pub(crate) fn open(self, io: &mut Io, upstream: UpstreamId) -> Box<dyn Transport> {
         match self {
             Self::Process(settings) => Box::new(process::Process::new(io, upstream, settings)),
+            Self::Lazy(settings, lazy) => {
+                let process = Self::Process(settings).open(io, upstream);
+                Box::new(lazy::Lazy::new(io, upstream, lazy, process))
+            }
             Self::Http(settings) => Box::new(http::HttpTransport::new(io, upstream, settings)),
         }
     }

@@ -10,10 +10,11 @@ use super::handshake::{self, Handshake};
 use super::mux::{self, Mux, Profile};
 use super::pending::Pending;
 use super::server::{ServerEvent, ServerInfo};
-use crate::ids::{Client, ClientId, Ticket, UpstreamId, UpstreamTimer};
+use crate::ids::{CallerId, Client, ClientId, Ticket, UpstreamId, UpstreamTimer};
 use crate::intercept;
 use crate::io::{Io, Meter};
 use crate::machine::Event;
+use crate::merge::{self, Merger};
 use crate::transport::{
     self, RemoteSession, SessionEvent, SessionOwnership, Transport, TransportCommand, TransportEvent,
 };
@@ -27,6 +28,8 @@ pub(crate) struct Settings {
     handshake: handshake::Settings,
     intercept: intercept::Settings,
     pub(crate) transport: transport::Settings,
+    /// In the place of a transport.
+    pub(crate) merge: Option<merge::Settings>,
     /// What the clients of all connections have declared and subscribed to.
     client_state: Meter,
 }
@@ -68,14 +71,18 @@ impl Settings {
             handshake: handshake::Settings::new(config),
             intercept: intercept::Settings::new(config)?,
             transport: transport::Settings::new(config, SessionOwnership::Owned),
+            merge: merge::Settings::new(config),
             client_state: Meter::default(),
         })
     }
 }
 
 impl Upstream {
-    pub(super) fn new(io: &mut Io, id: UpstreamId, settings: &Settings) -> Self {
-        let transport = settings.transport.open(io, id);
+    pub(super) fn new(io: &mut Io, id: UpstreamId, caller: CallerId, settings: &Settings) -> Self {
+        let transport = match &settings.merge {
+            Some(merge) => Box::new(Merger::new(io, id, caller, merge.clone())),
+            None => settings.transport.open(io, id),
+        };
         Self {
             pending: Pending::new(settings.limits),
             modern_clients: ModernClients::new(io, id, settings.era),
@@ -96,7 +103,8 @@ impl Upstream {
         if message.method() == Method::Listen {
             self.transport.handle_command(io, TransportCommand::Listen);
         }
-        if self.handshake.must_wait(io, &message, self.mux.is_idle()) {
+        let lacks_instructions = message.method() == Method::Initialize && self.transport.owes_instructions();
+        if self.handshake.must_wait(io, &message, self.mux.is_idle()) || lacks_instructions {
             self.pending.hold(client, ticket, message);
         } else {
             self.modern_clients.submit(io, &mut self.mux, client, ticket, message);
@@ -211,7 +219,17 @@ impl Upstream {
             TransportEvent::Session(SessionEvent::Established(session)) => self.session.established = Some(session),
             TransportEvent::Session(SessionEvent::Stream(is_there)) => self.session.has_stream = Some(is_there),
             TransportEvent::Session(SessionEvent::Undelivered(fault)) => self.session.undelivered = Some(fault),
+            TransportEvent::Instructions(text) => {
+                self.mux.set_instructions(text.as_deref());
+                self.release_pending(io);
+            }
             event => self.handshake.handle_transport_event(io, event),
+        }
+    }
+
+    fn release_pending(&mut self, io: &mut Io) {
+        for (client, ticket, message) in self.pending.take() {
+            self.submit(io, client, ticket, message);
         }
     }
 
@@ -219,9 +237,7 @@ impl Upstream {
         match &event {
             ServerEvent::Ready(_) => {
                 self.mux.handle_event(io, event);
-                for (client, ticket, message) in self.pending.take() {
-                    self.submit(io, client, ticket, message);
-                }
+                self.release_pending(io);
             }
             ServerEvent::Failed(fault) => {
                 self.pending.refuse_all(fault);

@@ -28,7 +28,7 @@ pub(crate) use mux::{Coverage, Profile};
 use request_log::RequestLog;
 pub(crate) use server::ServerInfo;
 
-use crate::ids::{Client, Ticket, UpstreamId, UpstreamTimer};
+use crate::ids::{CallerId, Client, Ticket, UpstreamId, UpstreamTimer};
 use crate::io::{Channel, Io};
 use crate::machine::Event;
 use crate::wire::{Message, mcp};
@@ -48,13 +48,13 @@ impl Upstreams {
 
     pub(crate) fn start_shared(&mut self, io: &mut Io) {
         io.status.set_health(false);
-        self.open(io, UpstreamId::Shared);
+        self.open(io, UpstreamId::Shared, 0);
         self.drive(io, UpstreamId::Shared, Upstream::start);
     }
 
     pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
         self.request_log.note_request(io, client.id, ticket, &message);
-        self.open(io, client.upstream);
+        self.open(io, client.upstream, client.caller);
         self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
     }
 
@@ -77,9 +77,9 @@ impl Upstreams {
     }
 
     /// Stops or starts reading from the server.
-    pub(crate) fn set_paused(&mut self, io: &mut Io, id: UpstreamId, paused: bool) {
-        self.open(io, id);
-        self.drive(io, id, |upstream, io| upstream.set_paused(io, paused));
+    pub(crate) fn set_paused(&mut self, io: &mut Io, client: Client, paused: bool) {
+        self.open(io, client.upstream, client.caller);
+        self.drive(io, client.upstream, |upstream, io| upstream.set_paused(io, paused));
     }
 
     pub(crate) fn close_all(&mut self, io: &mut Io) {
@@ -128,7 +128,7 @@ impl Upstreams {
     }
 
     pub(crate) fn restore(&mut self, io: &mut Io, client: Client, snapshot: Snapshot) {
-        self.open(io, client.upstream);
+        self.open(io, client.upstream, client.caller);
         self.drive(io, client.upstream, |upstream, io| upstream.restore(io, client.id, snapshot));
     }
 
@@ -151,8 +151,8 @@ impl Upstreams {
         self.open.get(&client.upstream).is_none_or(|upstream| upstream.is_quiet())
     }
 
-    fn open(&mut self, io: &mut Io, id: UpstreamId) {
-        self.open.entry(id).or_insert_with(|| Box::new(Upstream::new(io, id, &self.settings)));
+    fn open(&mut self, io: &mut Io, id: UpstreamId, caller: CallerId) {
+        self.open.entry(id).or_insert_with(|| Box::new(Upstream::new(io, id, caller, &self.settings)));
     }
 
     fn drive(&mut self, io: &mut Io, id: UpstreamId, work: impl FnOnce(&mut Upstream, &mut Io)) {

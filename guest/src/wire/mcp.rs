@@ -56,6 +56,13 @@ pub(crate) fn check_modern(request: &Message) -> Result<(), Fault> {
     Err(Fault::new(code::INVALID_PARAMS, format!("the request's _meta lacks a valid {missing}")))
 }
 
+/// The same, and that it is of the revision that we speak.
+pub(crate) fn check_revision(request: &Message) -> Result<(), Fault> {
+    check_modern(request)?;
+    let other = meta(request, VERSION).and_then(Json::as_str).filter(|version| version != MODERN);
+    other.map_or(Ok(()), |version| Err(unsupported_version(&version, &[MODERN])))
+}
+
 pub(crate) fn modern_meta(version: &str, capabilities: &str, client_info: &str) -> String {
     json::object([(VERSION, quote(version).as_str()), (CLIENT_CAPABILITIES, capabilities), (CLIENT_INFO, client_info)])
 }
@@ -116,6 +123,7 @@ pub(crate) struct Severity(usize);
 impl Severity {
     const NAMES: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
     pub(crate) const LOWEST: Self = Self(0);
+    pub(crate) const INFO: Self = Self(1);
 
     pub(crate) fn of(name: Json) -> Option<Self> {
         Self::NAMES.iter().position(|known| name.is(known)).map(Self)

@@ -8,6 +8,7 @@ mod http;
 mod id;
 mod line;
 mod line_reader;
+pub(crate) mod link;
 mod malformed;
 pub(crate) mod mcp;
 mod message;

@@ -62,7 +62,9 @@ fn an_ambiguous_server_request_goes_to_the_call_that_is_left() {
 fn a_cancelled_call_stays_a_candidate_for_the_grace() {
     let Ambiguity { mut host, first_session, posts, .. } = ambiguity();
     host.post(Some(&first_session), &cancellation(1));
-    assert_took(host.wait_for_output(posts[1]), 5.0);
+    host.advance(seconds(4.9));
+    assert!(host.messages(posts[1]).is_empty());
+    host.advance(seconds(0.2));
     assert_eq!(host.only(posts[1])["params"]["message"], "Sure?");
 }
 

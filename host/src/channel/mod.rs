@@ -8,7 +8,7 @@ pub(crate) mod reply_budget;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
 
@@ -45,11 +45,12 @@ pub(crate) struct Inbox {
     sender: mpsc::UnboundedSender<DriverInput>,
     /// The core's bytes that its channels hold, but for those of HTTP clients.
     held: Arc<AtomicUsize>,
+    requests: Arc<AtomicU64>,
 }
 
 pub(crate) fn inbox() -> (Inbox, mpsc::UnboundedReceiver<DriverInput>) {
     let (sender, receiver) = mpsc::unbounded_channel();
-    (Inbox { sender, held: Arc::default() }, receiver)
+    (Inbox { sender, held: Arc::default(), requests: Arc::default() }, receiver)
 }
 
 /// The driver's end. Dropping it closes the channel.
@@ -94,6 +95,11 @@ impl Inbox {
 
     pub(crate) fn send(&self, input: DriverInput) {
         _ = self.sender.send(input);
+    }
+
+    /// The channel for another request.
+    pub(crate) fn next_request(&self) -> Channel {
+        2 * (self.requests.fetch_add(1, Relaxed) + 1)
     }
 
     pub(crate) fn held(&self) -> usize {

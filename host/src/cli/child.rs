@@ -33,6 +33,11 @@ pub(super) struct ChildFlags {
 }
 
 impl ChildFlags {
+    /// For a verb that has only the sandbox's flags.
+    pub(super) fn with_sandbox(sandbox: SandboxFlags) -> Self {
+        Self { env: Vec::new(), env_file: Vec::new(), cwd: None, sandbox, variables: OnceCell::new() }
+    }
+
     /// Stops the start, or warns, if a guard of ours was given to the server.
     pub(super) fn check(&self, guards: &GuardCheck, warnings: &mut Vec<String>) -> Result<()> {
         guards.check_environment(warnings);

@@ -109,8 +109,8 @@ impl CommonFlags {
         WasmLimits { memory: self.max_memory.0, step_time: self.step_timeout.0 }
     }
 
-    pub(super) fn into_plan(self, mode: Mode, warnings: Vec<String>) -> (Plan, LogFlags) {
-        (Plan { mode, limits: self.wasm_limits(), checksums: self.sha256, warnings }, self.logging)
+    pub(super) fn plan(&self, mode: Mode, warnings: Vec<String>) -> (Plan, LogFlags) {
+        (Plan { mode, limits: self.wasm_limits(), checksums: self.sha256.clone(), warnings }, self.logging.clone())
     }
 
     /// `name` is the server's in the file of --pin-tools.
@@ -124,6 +124,7 @@ impl CommonFlags {
         let kind = match back {
             BackPlan::Process(_) => Back::Process,
             BackPlan::Remote(_) => Back::Remote(remote),
+            BackPlan::Merge(_) => Back::Merge,
             BackPlan::None => Back::None,
         };
         let mut config = self.config(front, kind)?;
@@ -135,7 +136,7 @@ impl CommonFlags {
         config.interception = interception;
         config.policy = self.policy.load(&tools, remote.transport, &files, name)?;
         config.reporting.status_grant = config.http().map(|_| STATUS);
-        Ok(ServerPlan { config, back, files, plugins, observers, notices })
+        Ok(ServerPlan { config, back, files, plugins, observers, catalog: None, notices })
     }
 
     /// With no interceptor and no tool policy.

@@ -95,7 +95,7 @@ impl DoctorArgs {
             return Err(usage("a header or an OAuth flag would go to every server; pick one with --server NAME"));
         }
         let mut listed = Vec::new();
-        for Entry { name, state, mut warnings } in
+        for Entry { name, state, mut warnings, .. } in
             self.list.entries(entry_flags.child, entry_flags.guards, &mut Vec::new())?
         {
             let state = match state {

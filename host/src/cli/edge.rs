@@ -23,7 +23,7 @@ Examples:
   mcp-bridge-host edge https://example.com/mcp --api-key KEY --deny-tool 'delete_*'";
 
 /// Any other is refused, so that a new flag of `connect` cannot be ignored here.
-const FLAGS: &str = "target-url servers server servers-env-file \
+const FLAGS: &str = "target-url servers server servers-env-file merge search max-name-length \
     auth header ca-file disable-cookies retry-for forward-auth \
     port host port-file path health api-key no-auth cors allow-origin public-host tls-cert tls-key rate-limit \
     oauth-issuer oauth-audience oauth-scope oauth-jwks-url oauth-jwks-refresh \

@@ -196,6 +196,7 @@ impl ListenerFlags {
             base_url: self.base_url.clone().filter(|url| !url.is_empty()),
             stateless: self.stateless,
             isolate: defaults.isolate,
+            links: defaults.links,
             metrics: self.metrics,
             max_sessions: self.max_sessions.map(|count| count as usize),
             resume_buffer: self.resume_buffer.unwrap_or(defaults.resume_buffer),

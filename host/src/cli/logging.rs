@@ -8,7 +8,7 @@ use mcp_bridge_common::config::LogLevel;
 
 use crate::telemetry::log::{self, Format};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Logging")]
 pub(crate) struct LogFlags {
     /// How much to log [default: info]

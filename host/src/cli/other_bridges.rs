@@ -81,8 +81,8 @@ pub(super) fn variable_warnings(plan: &Plan) -> Vec<String> {
             BackPlan::Remote(target) => target,
             _ => return Vec::new(),
         },
-        Mode::Edge { edge, .. } => &edge.target,
-        Mode::ServerSet { .. } => return Vec::new(),
+        Mode::Edge { edge, .. } if edge.merged.is_none() => &edge.targets[0],
+        Mode::Edge { .. } | Mode::ServerSet(_) => return Vec::new(),
     };
     let warnings = [
         ("API_ACCESS_TOKEN", true, "is not used: to send it to this server, add --auth 'Bearer ${API_ACCESS_TOKEN}'"),

@@ -38,10 +38,10 @@ pub(super) struct SandboxFlags {
     #[arg(long, help_heading = "Sandbox", value_name = "SIZE", value_parser = memory, hide_short_help = true)]
     max_server_memory: Option<u64>,
     /// How many processes a confined server may have at once; threads do not count
-    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(1..), hide_short_help = true)]
+    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1 << 22), hide_short_help = true)]
     max_server_processes: Option<u64>,
     /// How many files and sockets each process of a confined server may have open
-    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(4..), hide_short_help = true)]
+    #[arg(long, help_heading = "Sandbox", value_name = "N", value_parser = clap::value_parser!(u64).range(4..=1 << 30), hide_short_help = true)]
     max_server_files: Option<u64>,
 }
 
@@ -61,7 +61,13 @@ impl SandboxFlags {
         let is_asked_for = self.sandbox || entry.is_enabled;
         if !is_asked_for && !launch.is_wasm() {
             let cause = "the --allow and --max-server flags need --sandbox or a .wasm server";
-            ensure!(!self.is_used(), usage(format!("{cause}: an ordinary process has all of your rights")));
+            let program = launch.command.first().cloned().unwrap_or_default();
+            ensure!(!self.is_used(), usage(format!("{cause}: as it is, {program:?} has all of your rights")));
+            if !matches!(entry.rules, Ok(None)) {
+                warnings.push(format!(
+                    "{program:?} is not confined: its entry has `sandbox` rules, but no `sandboxEnabled`"
+                ));
+            }
             return Ok(Ok(()));
         }
         let of_flags = self.grants()?;
@@ -75,7 +81,7 @@ impl SandboxFlags {
             Some(own) if self.has_grants() => {
                 let (sandbox, cut) = under_ceiling(own, &of_flags);
                 warnings.extend(cut.iter().map(|grant| {
-                    format!("an entry's sandbox grants {grant}, and gets only as much of it as the --allow flags grant")
+                    format!("an entry's sandbox grants {grant}, which the --allow flags cut down or take away")
                 }));
                 sandbox
             }

@@ -58,10 +58,10 @@ impl StdioArgs {
         match &mut server.back {
             back if is_replay => *back = BackPlan::None,
             BackPlan::Process(launch) => (launch.inherit_stderr, launch.foreground) = (self.translate, true),
-            BackPlan::Remote(_) | BackPlan::None => {}
+            _ => {}
         }
         let transparent = !self.translate && !matches!(server.back, BackPlan::Remote(_));
         let server = self.common.server_plan(Front::Stdio { transparent }, server, name.as_deref(), &mut warnings)?;
-        Ok(self.common.into_plan(Mode::Stdio { client: None, server }, warnings))
+        Ok(self.common.plan(Mode::Stdio { client: None, server }, warnings))
     }
 }

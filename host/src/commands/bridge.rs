@@ -55,7 +55,7 @@ async fn run_mode(mode: Mode, limits: WasmLimits, core_file: Option<&Path>, load
     let work = match mode {
         Mode::Stdio { client, server } => tokio::spawn(stdio::run(client, server, load_shared()?)),
         Mode::Http { listener, server, is_demo } => tokio::spawn(serve::run(listener, server, is_demo, load_shared()?)),
-        Mode::ServerSet { listener, servers } => tokio::spawn(server_set::run(listener, servers, load_shared()?)),
+        Mode::ServerSet(set) => tokio::spawn(server_set::run(set, load_shared()?)),
         Mode::Edge { listener, edge } => {
             let core = EdgeComponent::load(&loader, core_file)?;
             check_guards(core.component(), core.is_foreign)?;

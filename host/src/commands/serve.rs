@@ -21,7 +21,7 @@ pub(super) async fn run(
     let (mut supervisor, instance) = Supervisor::set_up(&server, &shared, channel::inbox(), Default::default()).await?;
     shared.loader.expect_checksums_used()?;
     let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
-    let forwarder = Forwarder::new(&listener, shared.core.is_foreign, inbox, status);
+    let forwarder = Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status);
     let path = listener.path.clone();
     let front = HttpFront::start(listener, forwarder)?;
     let url = format!("{}{path}", front.origin);

@@ -1,20 +1,28 @@
 //! What a replica runs with.
 
-use mcp_bridge_common::config::Config;
+use mcp_bridge_common::config::{Config, Merge};
 
 use super::target::Target;
 
 pub(crate) struct EdgePlan {
     pub(crate) config: Config,
-    pub(crate) target: Target,
+    /// One, or else those that are merged.
+    pub(crate) targets: Vec<Target>,
+    pub(crate) merged: Option<MergedList>,
     /// The keys that seal session ids, with commas between.
     pub(crate) secret: Option<String>,
     pub(crate) forwards_auth: bool,
 }
 
+pub(crate) struct MergedList {
+    /// As the component reads it.
+    pub(crate) list: String,
+    pub(crate) merge: Merge,
+}
+
 impl EdgePlan {
     pub(crate) fn secrets(&self) -> Vec<String> {
         let keys = self.secret.iter().flat_map(|keys| keys.split([',', '\n'])).map(|key| key.trim().to_owned());
-        keys.chain(self.target.secrets()).collect()
+        keys.chain(self.targets.iter().flat_map(Target::secrets)).collect()
     }
 }

@@ -7,3 +7,6 @@ pub(crate) const BACK_END: Grant = 0;
 pub(crate) const FIRST_PLUGIN: Grant = BACK_END + 1;
 /// The core writes its reports of the server's state here. No file or plugin gets so high a number.
 pub(crate) const STATUS: Grant = Grant::MAX;
+/// A merger reads its members here. They have the numbers from 1 on, since it has no file or plugin.
+pub(crate) const MEMBERS: Grant = STATUS - 1;
+pub(crate) const CATALOG: Grant = STATUS - 2;

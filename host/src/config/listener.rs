@@ -45,7 +45,18 @@ pub(crate) struct TokenPolicy {
     pub(crate) endpoints: Vec<String>,
 }
 
+/// What it takes to pass a request on to a core.
+#[derive(Clone, Copy)]
+pub(crate) struct Forwarding {
+    pub(crate) max_message: usize,
+    pub(crate) stall_timeout: Duration,
+}
+
 impl ListenerOptions {
+    pub(crate) fn forwarding(&self) -> Forwarding {
+        Forwarding { max_message: self.max_message, stall_timeout: self.stall_timeout }
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.rules.api_keys.is_empty() && self.oauth.is_none()
     }

@@ -6,6 +6,7 @@ pub(crate) mod edge;
 pub(crate) mod files;
 pub(crate) mod grant_numbers;
 pub(crate) mod listener;
+pub(crate) mod members;
 pub(crate) mod oauth;
 pub(crate) mod observers;
 pub(crate) mod pins;

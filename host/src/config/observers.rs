@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+#[derive(Default)]
 pub(crate) struct ObserverOptions {
     pub(crate) trace: bool,
     pub(crate) record: Option<PathBuf>,

@@ -1,13 +1,18 @@
 //! What to run. Every verb that bridges is one of these.
 
+use std::path::PathBuf;
+
 use mcp_bridge_common::config::{Config, Front};
 use mcp_bridge_process::Launch;
 
 use super::edge::EdgePlan;
 use super::files::FileGrants;
+use super::grant_numbers::FIRST_PLUGIN;
 use super::listener::ListenerOptions;
+use super::members::Members;
 use super::observers::ObserverOptions;
 use super::plugins::PluginOptions;
+use super::source::{FileVersion, Source};
 use super::target::Target;
 use crate::wasm::{Checksum, WasmLimits};
 
@@ -30,15 +35,35 @@ pub(crate) enum Mode {
         server: ServerPlan,
         is_demo: bool,
     },
-    ServerSet {
-        listener: ListenerOptions,
-        servers: Vec<NamedPlan>,
-    },
+    ServerSet(SetPlan),
     /// The component is served through `wasi:http`, and not through `step`.
     Edge {
         listener: ListenerOptions,
         edge: EdgePlan,
     },
+}
+
+pub(crate) struct SetPlan {
+    pub(crate) front: SetFront,
+    pub(crate) servers: Vec<NamedPlan>,
+    /// With stdio there is always one.
+    pub(crate) merger: Option<ServerPlan>,
+    pub(crate) list: Option<WatchedList>,
+}
+
+pub(crate) enum SetFront {
+    Http(Box<ListenerOptions>),
+    Stdio { client: Option<Launch> },
+}
+
+/// Gives the servers as the file has them now, and adds its warnings to the list that it is given.
+pub(crate) type ListReader = Box<dyn Fn(&mut Vec<String>) -> anyhow::Result<Vec<NamedPlan>> + Send>;
+
+pub(crate) struct WatchedList {
+    pub(crate) source: Source,
+    /// The one that was read last.
+    pub(crate) version: FileVersion,
+    pub(crate) read: ListReader,
 }
 
 /// One server: its core's configuration, and all that the core is granted.
@@ -49,6 +74,8 @@ pub(crate) struct ServerPlan {
     pub(crate) files: FileGrants,
     pub(crate) plugins: PluginOptions,
     pub(crate) observers: ObserverOptions,
+    /// Where its lists are kept, if it is lazy.
+    pub(crate) catalog: Option<PathBuf>,
     /// What the user should hear of how it came about.
     pub(crate) notices: Vec<String>,
 }
@@ -57,6 +84,7 @@ pub(crate) struct ServerPlan {
 pub(crate) enum BackPlan {
     Process(Launch),
     Remote(Box<Target>),
+    Merge(Members),
     /// Mocks or a replay stand in for the server.
     None,
 }
@@ -66,15 +94,18 @@ pub(crate) struct NamedPlan {
     /// None for the one at the usual paths.
     pub(crate) name: Option<String>,
     pub(crate) plan: anyhow::Result<ServerPlan>,
+    /// Of its merged tools, if that is not its name.
+    pub(crate) prefix: Option<String>,
+    /// Equal for entries that mean the same.
+    pub(crate) fingerprint: String,
 }
 
 impl Mode {
     pub(crate) fn listener(&self) -> Option<&ListenerOptions> {
         match self {
-            Self::Stdio { .. } => None,
-            Self::Http { listener, .. } | Self::ServerSet { listener, .. } | Self::Edge { listener, .. } => {
-                Some(listener)
-            }
+            Self::Stdio { .. } | Self::ServerSet(SetPlan { front: SetFront::Stdio { .. }, .. }) => None,
+            Self::Http { listener, .. } | Self::Edge { listener, .. } => Some(listener),
+            Self::ServerSet(SetPlan { front: SetFront::Http(listener), .. }) => Some(listener),
         }
     }
 
@@ -82,7 +113,7 @@ impl Mode {
     pub(crate) fn servers(&self) -> Vec<&ServerPlan> {
         match self {
             Self::Stdio { server, .. } | Self::Http { server, .. } => vec![server],
-            Self::ServerSet { servers, .. } => servers.iter().flat_map(|server| &server.plan).collect(),
+            Self::ServerSet(set) => set.servers.iter().flat_map(|server| &server.plan).chain(&set.merger).collect(),
             Self::Edge { .. } => Vec::new(),
         }
     }
@@ -102,6 +133,12 @@ impl Mode {
 }
 
 impl ServerPlan {
+    /// With no file, plugin or observer.
+    pub(crate) fn bare(config: Config, back: BackPlan) -> Self {
+        let (files, (plugins, observers, catalog, notices)) = (FileGrants::new(FIRST_PLUGIN, 0), Default::default());
+        Self { config, back, files, plugins, observers, catalog, notices }
+    }
+
     /// If so, a process gets our signals, and we last as long as it does.
     pub(crate) fn is_transparent(&self) -> bool {
         self.config.front == Front::Stdio { transparent: true }
@@ -118,6 +155,7 @@ impl BackPlan {
         match self {
             Self::Process(launch) => launch.command.join(" ".as_ref()).to_string_lossy().into_owned(),
             Self::Remote(target) => target.url.origin().ascii_serialization() + target.url.path(),
+            Self::Merge(_) => "merged".into(),
             Self::None => "mock".into(),
         }
     }

@@ -12,6 +12,7 @@ pub(crate) struct PluginFile {
     pub(crate) config: String,
 }
 
+#[derive(Default)]
 pub(crate) struct PluginOptions {
     pub(crate) plugins: Vec<PluginFile>,
     pub(crate) limits: WasmLimits,

@@ -1,8 +1,8 @@
 //! Grants as users write them, in flags and in a list of servers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use mcp_bridge_process::{HostGrant, Sandbox};
+use mcp_bridge_process::{HostGrant, Launch, Sandbox};
 use reqwest::Url;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,10 +39,14 @@ pub(crate) fn destination(text: &str) -> Result<Destination, &'static str> {
 pub(crate) fn under_ceiling(own: Sandbox, ceiling: &Sandbox) -> (Sandbox, Vec<String>) {
     let readable = [&ceiling.read[..], &ceiling.write].concat();
     let mut cut = Vec::new();
-    let write = common_paths(&own.write, &ceiling.write, &mut cut);
+    let mut write = common_paths(&own.write, &ceiling.write, &mut cut);
     let mut read = common_paths(&own.read, &readable, &mut cut);
     // What may not be written may still be read.
     read.extend(common_paths(&own.write, &ceiling.read, &mut Vec::new()).into_iter().filter(|it| !write.contains(it)));
+    // A grant that was narrowed may now lie within an exception.
+    let is_among = |paths: &[PathBuf], grant: &PathBuf| paths.iter().any(|path| lies_within(grant, path));
+    read.extend(write.extract_if(.., |grant| is_among(&own.deny_write, grant)));
+    [&mut read, &mut write].into_iter().for_each(|grants| grants.retain(|grant| !is_among(&own.deny_read, grant)));
 
     let mut hosts = Vec::new();
     for grant in &own.hosts {
@@ -71,8 +75,17 @@ fn common_paths(own: &[PathBuf], ceiling: &[PathBuf], cut: &mut Vec<String>) -> 
     common
 }
 
+/// Whether a confined command could change this file, or put another in its place.
+pub(crate) fn may_write(launch: &Launch, file: &Path) -> bool {
+    let Some(sandbox) = &launch.sandbox else { return false };
+    let is_open = |place: &Path| sandbox.write.iter().any(|grant| lies_within(place, grant));
+    let is_excepted = sandbox.deny_write.iter().chain(&sandbox.deny_read).any(|path| lies_within(file, path));
+    // A link on the way can be replaced too.
+    !is_excepted && std::path::absolute(file).is_ok_and(|file| file.ancestors().any(is_open))
+}
+
 /// Wherever links lead. The inner path need not exist yet.
-pub(crate) fn lies_within(inner: &std::path::Path, outer: &std::path::Path) -> bool {
+pub(crate) fn lies_within(inner: &Path, outer: &Path) -> bool {
     let nearest = inner.ancestors().find_map(|path| path.canonicalize().ok());
     nearest.zip(outer.canonicalize().ok()).is_some_and(|(inner, outer)| inner.starts_with(outer))
 }

@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::response_redaction::ResponseRedactor;
 use crate::channel::ChannelHandle;
+use crate::config::server_list::MAX_SERVERS;
 use crate::wasm::machine::Reply;
 
 /// Room for processes that have been closed, and are still ending.
@@ -34,11 +35,16 @@ pub(crate) struct ActionLimits {
 impl ActionLimits {
     pub(crate) fn new(config: &Config, is_core_foreign: bool) -> Self {
         let sessions = config.http().filter(|_| config.isolates_sessions()).map_or(0, Http::max_sessions);
+        // Each caller has a connection to a merger, and each connection a link to every member.
+        let connections = config.http().map_or(0, Http::max_sessions).saturating_add(1);
+        let links = config.merge.as_ref().map_or(0, |_| connections.saturating_mul(2 * MAX_SERVERS).min(1 << 28));
         let calls = config.limits.max_in_flight + config.limits.max_parked;
         let max_unsent = config.limits.max_message.saturating_mul(8).max(256 << 20);
         Self {
             processes: Arc::new(Semaphore::new(SPARE_PROCESSES + 2 * sessions)),
-            other_channels: Arc::new(Semaphore::new(SPARE_CHANNELS + 2 * calls + CHANNELS_PER_CONNECTION * sessions)),
+            other_channels: Arc::new(Semaphore::new(
+                SPARE_CHANNELS + links + 2 * calls + CHANNELS_PER_CONNECTION * sessions,
+            )),
             max_unsent,
             max_held: config.limits.max_memory.max(2 * max_unsent),
             redactor: ResponseRedactor::new(is_core_foreign),

@@ -77,7 +77,7 @@ async fn send_output(source: Source, limit: usize, to_core: EventSender) {
     }
 }
 
-async fn send_whole(bytes: &[u8], to_core: &EventSender) {
+pub(super) async fn send_whole(bytes: &[u8], to_core: &EventSender) {
     for chunk in bytes.chunks(CHUNK_SIZE) {
         to_core.send_bytes(Event::Data, chunk.into()).await;
     }

@@ -1,13 +1,17 @@
 //! All that a core may open. It names a grant by its number, and can choose no command, origin or file.
 
+mod catalog;
 mod client_pool;
 mod files;
 mod http;
+mod members;
 mod pins;
 mod plugins;
 mod process;
 mod running;
 mod wasm_server;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 pub(crate) use http::HttpGrant;
@@ -18,7 +22,8 @@ use tokio::sync::broadcast;
 
 use crate::channel::ChannelHandle;
 use crate::config::files::FileGrants;
-use crate::config::grant_numbers::BACK_END;
+use crate::config::grant_numbers::{BACK_END, CATALOG, MEMBERS};
+use crate::config::members::Members;
 use crate::config::plan::{BackPlan, ServerPlan};
 use crate::net::headers::HeaderFilter;
 use crate::wasm::machine::{Fetch, Grant};
@@ -29,11 +34,13 @@ pub(crate) struct Grants {
     back_end: BackEnd,
     plugins: Plugins,
     files: FileGrants,
+    catalog: Option<PathBuf>,
 }
 
 enum BackEnd {
     Process(Box<ProcessGrant>),
     Http(HttpGrant, HeaderFilter),
+    Merge(Members),
     None,
 }
 
@@ -52,17 +59,26 @@ impl Grants {
                 BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, limits, loader)?))
             }
             BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?, headers),
+            BackPlan::Merge(members) => BackEnd::Merge(members.clone()),
             BackPlan::None => BackEnd::None,
         };
         let plugins = Plugins::load(&plan.plugins, loader).await?;
         files::watch(&plan.files);
-        Ok(Self { back_end, plugins, files: plan.files.clone() })
+        Ok(Self { back_end, plugins, files: plan.files.clone(), catalog: plan.catalog.clone() })
     }
 
     pub(crate) fn open(&mut self, grant: Grant, handle: &mut ChannelHandle) -> Result<(), String> {
         match (grant, &mut self.back_end) {
             (BACK_END, BackEnd::Process(process)) => process.spawn(handle),
             (BACK_END, _) => Err(format!("grant {grant} is not a process")),
+            (MEMBERS, BackEnd::Merge(members)) => {
+                members::send_list(members, handle.to_core());
+                Ok(())
+            }
+            (CATALOG, _) => {
+                tokio::spawn(catalog::serve(self.catalog.clone().ok_or("there is no catalog")?, handle.output()));
+                Ok(())
+            }
             _ if self.plugins.has(grant) => {
                 self.plugins.open(grant, handle);
                 Ok(())
@@ -74,6 +90,7 @@ impl Grants {
     pub(crate) fn fetch(&mut self, fetch: Fetch, handle: &mut ChannelHandle) -> Result<(), String> {
         match &self.back_end {
             BackEnd::Http(http, headers) if fetch.grant == BACK_END => http.fetch(fetch, *headers, handle),
+            BackEnd::Merge(members) => members::link(members, fetch, handle),
             _ => Err(format!("grant {} is not a URL", fetch.grant)),
         }
     }

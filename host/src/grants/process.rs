@@ -120,7 +120,10 @@ fn grants(sandbox: &Sandbox) -> String {
         [&sandbox.read, &sandbox.write].map(|paths| list(paths.iter().map(|path| format!("{path:?}")).collect()));
     let hosts = sandbox.hosts.iter().map(ToString::to_string);
     let net = list(hosts.chain(sandbox.ports.iter().map(|port| format!(":{port}"))).collect());
-    format!("--allow-read {read}; --allow-write {write}; --allow-net {net}")
+    let paths = sandbox.deny_read.iter().chain(&sandbox.deny_write).map(|path| format!("{path:?}"));
+    let exceptions = Vec::from_iter(paths.chain(sandbox.denied_hosts.iter().cloned()));
+    let exceptions = if exceptions.is_empty() { String::new() } else { format!("; except {}", list(exceptions)) };
+    format!("--allow-read {read}; --allow-write {write}; --allow-net {net}{exceptions}")
 }
 
 /// The core's first messages wait in `input` while a package is fetched.

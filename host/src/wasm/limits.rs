@@ -14,7 +14,7 @@ const MAX_MEMORIES: usize = 16;
 const MAX_TABLES: usize = 64;
 const MAX_INSTANCES: usize = 256;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct WasmLimits {
     pub(crate) memory: usize,
     pub(crate) step_time: Duration,

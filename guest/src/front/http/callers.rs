@@ -1,9 +1,11 @@
-//! Where sessions are isolated, requests that have no session get a connection to the server for each caller.
+//! Which connection to the server a client gets, and the connections that belong to a caller.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::ids::{CallerId, FrontTimer, TimerId, UpstreamId};
+use super::refusal::Refusal;
+use super::settings::Isolation;
+use crate::ids::{CallerId, Client, FrontTimer, TimerId, UpstreamId};
 use crate::io::{Instant, Io, Timer, log};
 use crate::upstream::Upstreams;
 
@@ -27,12 +29,35 @@ impl CallerUpstreams {
         self.open.len()
     }
 
-    pub(super) fn contains(&self, caller: CallerId) -> bool {
-        self.open.contains_key(&caller)
+    pub(super) fn session_client(&mut self, io: &mut Io, isolation: Isolation, caller: CallerId) -> Client {
+        let id = io.serial();
+        let upstream = match isolation {
+            Isolation::Sessions | Isolation::SessionsAndCallers => UpstreamId::Client(id),
+            Isolation::Callers if caller != 0 => self.touch(io, caller),
+            Isolation::Callers | Isolation::None => UpstreamId::Shared,
+        };
+        Client { id, caller, upstream }
+    }
+
+    /// `admit` is asked before a caller gets a connection, with the number that have one.
+    pub(super) fn sessionless_client(
+        &mut self,
+        io: &mut Io,
+        isolation: Isolation,
+        caller: CallerId,
+        admit: impl FnOnce(usize) -> Result<(), Refusal>,
+    ) -> Result<Client, Refusal> {
+        if matches!(isolation, Isolation::None | Isolation::Sessions) || caller == 0 {
+            return Ok(Client { id: io.serial(), caller, upstream: UpstreamId::Shared });
+        }
+        if !self.open.contains_key(&caller) {
+            admit(self.open.len())?;
+        }
+        Ok(Client { upstream: self.touch(io, caller), id: io.serial(), caller })
     }
 
     /// The caller's connection, with its idle time started again.
-    pub(super) fn touch(&mut self, io: &mut Io, caller: CallerId) -> UpstreamId {
+    fn touch(&mut self, io: &mut Io, caller: CallerId) -> UpstreamId {
         let upstream = self.open.entry(caller).or_insert_with(|| {
             log!(io, Debug, "caller {caller} gets a connection to the server of its own");
             let timer = io.timer(TimerId::Front(FrontTimer::Caller(caller)));

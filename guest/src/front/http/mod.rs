@@ -7,6 +7,7 @@ mod admission;
 mod backlog;
 mod callers;
 mod clients;
+mod links;
 mod metrics;
 mod param_check;
 mod post;
@@ -23,6 +24,8 @@ use std::rc::Rc;
 use admission::Admission;
 use callers::CallerUpstreams;
 use clients::Clients;
+use links::Links;
+use mcp_bridge_common::config::LINK_METHOD;
 use param_check::{ParamCheck, ToolCall};
 use post::{Post, Scope};
 pub(crate) use refusal::Refusal;
@@ -34,7 +37,7 @@ use stream::{Purpose, Stream};
 use uploads::{Upload, Uploads};
 
 use super::{Front, cut_short, shutting_down};
-use crate::ids::{CallerId, Client, FrontTimer, UpstreamId};
+use crate::ids::{CallerId, Client, FrontTimer};
 use crate::io::{Channel, Io};
 use crate::machine::{Event, Request};
 use crate::upstream::{Delivery, Upstreams};
@@ -47,6 +50,7 @@ pub(crate) struct HttpFront {
     callers: CallerUpstreams,
     params: ParamCheck,
     clients: Clients,
+    links: Links,
 }
 
 /// A request that is in order and has no JSON-RPC answer, so that only its reply is left to give.
@@ -69,6 +73,7 @@ impl HttpFront {
             callers: CallerUpstreams::new(settings.http.session_timeout),
             params: ParamCheck::new(settings.param_policy),
             clients: Clients::new(settings.clone()),
+            links: Links::new(settings.limits),
             settings,
         }
     }
@@ -82,6 +87,14 @@ impl HttpFront {
     ) -> Option<(Channel, Accepted)> {
         let channel = event.channel()?;
         let outcome = match event {
+            _ if self.links.has(channel) => {
+                self.handle_link(io, upstreams, channel, event);
+                Ok(None)
+            }
+            Event::Request(request) if request.method == LINK_METHOD && self.settings.http.links => {
+                self.links.open(io, request, self.settings.isolates_sessions());
+                Ok(None)
+            }
             Event::Request(request) => self.route(io, request),
             Event::Data(chunk) => self.uploads.push(io, channel, chunk.bytes).map(|()| None),
             Event::End(_) => {
@@ -124,7 +137,8 @@ impl HttpFront {
         id: &str,
         revision: Option<&'static str>,
     ) -> Client {
-        self.clients.sessions.insert(io, caller, id.into(), revision)
+        let client = self.callers.session_client(io, self.settings.isolation, caller);
+        self.clients.sessions.insert(io, client, id.into(), revision)
     }
 
     pub(crate) fn end_session(&mut self, io: &mut Io, upstreams: &mut Upstreams, client: Client, reason: &str) {
@@ -138,6 +152,27 @@ impl HttpFront {
 
     pub(crate) fn has_connections(&self) -> bool {
         !self.uploads.is_empty() || self.clients.streams.iter().any(Stream::is_attached)
+    }
+
+    fn handle_link(&mut self, io: &mut Io, upstreams: &mut Upstreams, channel: Channel, event: Event) {
+        let Self { links, callers, admission, clients, settings, .. } = self;
+        match event {
+            Event::Data(chunk) => links.receive(io, upstreams, channel, &chunk.bytes, |io, caller, session| {
+                let admit = |callers| admission.admit_session(clients.sessions.len() + callers);
+                match session {
+                    _ if admission.is_draining => Err(shutting_down()),
+                    Some(client) => Ok(client),
+                    None => {
+                        callers.sessionless_client(io, settings.isolation, caller, admit).map_err(Refusal::into_fault)
+                    }
+                }
+            }),
+            Event::Congested(_) | Event::Drained(_) => {
+                links.set_congested(io, upstreams, channel, matches!(event, Event::Congested(_)))
+            }
+            Event::End(_) | Event::Failed(_) => links.end(io, upstreams, channel),
+            _ => {}
+        }
     }
 
     fn route(&mut self, io: &mut Io, request: Request) -> Result<Option<Accepted>, Refusal> {
@@ -196,7 +231,10 @@ impl HttpFront {
         let client = match scope {
             Scope::NewSession if in_session => self.open_session(io, post.request.caller)?,
             Scope::Session if in_session => self.clients.sessions.of_request(io, &post.request)?,
-            _ => self.sessionless_client(io, post.request.caller)?,
+            _ => {
+                let admit = |callers| self.admission.admit_session(self.clients.sessions.len() + callers);
+                self.callers.sessionless_client(io, self.settings.isolation, post.request.caller, admit)?
+            }
         };
         if load.requests == 0 && post.entries.iter().all(Result::is_ok) {
             return self.submit_one_way(io, upstreams, client, in_session, post);
@@ -242,18 +280,8 @@ impl HttpFront {
     fn open_session(&mut self, io: &mut Io, caller: CallerId) -> Result<Client, Refusal> {
         self.admission.admit_session(self.clients.sessions.len() + self.callers.len())?;
         self.settings.session_ids.as_ref().map_or(Ok(()), |ids| ids.check())?;
-        let id = io.secret().into();
-        Ok(self.clients.sessions.insert(io, caller, id, None))
-    }
-
-    fn sessionless_client(&mut self, io: &mut Io, caller: CallerId) -> Result<Client, Refusal> {
-        if self.settings.isolation != Isolation::SessionsAndCallers || caller == 0 {
-            return Ok(Client { id: io.serial(), caller, upstream: UpstreamId::Shared });
-        }
-        if !self.callers.contains(caller) {
-            self.admission.admit_session(self.clients.sessions.len() + self.callers.len())?;
-        }
-        Ok(Client { upstream: self.callers.touch(io, caller), id: io.serial(), caller })
+        let (client, id) = (self.callers.session_client(io, self.settings.isolation, caller), io.secret().into());
+        Ok(self.clients.sessions.insert(io, client, id, None))
     }
 
     fn session_of_bodiless(&mut self, io: &Io, request: &Request) -> Result<Client, Refusal> {
@@ -271,6 +299,7 @@ impl Front for HttpFront {
     }
 
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery) {
+        let Some(delivery) = self.links.deliver(io, upstreams, delivery) else { return };
         let Some(delivery) = self.params.continue_listing(io, upstreams, delivery) else { return };
         if let Some((upstream, list)) = self.clients.streams.tool_list(&delivery) {
             self.params.learn(upstream, list);
@@ -303,7 +332,7 @@ impl Front for HttpFront {
     }
 
     fn is_idle(&self) -> bool {
-        self.clients.streams.open_requests().calls == 0
+        self.clients.streams.open_requests().calls == 0 && self.links.is_idle()
     }
 
     fn is_finished(&self, _: &Io) -> bool {
@@ -311,6 +340,7 @@ impl Front for HttpFront {
     }
 
     fn close(&mut self, io: &mut Io) {
+        self.links.close(io);
         self.uploads.take_all().for_each(|channel| refuse_late(io, channel));
         for id in Vec::from_iter(self.clients.streams.iter().map(|stream| stream.id)) {
             self.clients.streams.abort(io, id, cut_short);

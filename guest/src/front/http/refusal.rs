@@ -18,6 +18,10 @@ struct Details {
 }
 
 impl Refusal {
+    pub(super) fn into_fault(self) -> Fault {
+        self.0.fault
+    }
+
     pub(crate) fn new(status: u16, fault: Fault) -> Self {
         Self(Box::new(Details { status, fault, id: None, revision: None, allowed_methods: None }))
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::backlog::{RETENTION, StreamId};
 use super::refusal::Refusal;
-use super::settings::{Isolation, Settings};
-use crate::ids::{CallerId, Client, ClientId, FrontTimer, TimerId, UpstreamId};
+use super::settings::Settings;
+use crate::ids::{CallerId, Client, ClientId, FrontTimer, TimerId};
 use crate::io::{Instant, Io, Timer, log};
 use crate::machine::Request;
 use crate::wire::{Id, Message, header, mcp};
@@ -92,14 +92,11 @@ impl Sessions {
     pub(super) fn insert(
         &mut self,
         io: &mut Io,
-        caller: CallerId,
+        client: Client,
         id: Rc<str>,
         revision: Option<&'static str>,
     ) -> Client {
-        let serial = io.serial();
-        let upstream =
-            if self.settings.isolation == Isolation::None { UpstreamId::Shared } else { UpstreamId::Client(serial) };
-        let client = Client { id: serial, caller, upstream };
+        let Client { id: serial, caller, .. } = client;
         let mut timer = io.timer(TimerId::Front(FrontTimer::Session(serial))).coarse(TIMER_GRAIN);
         timer.after(self.settings.http.session_timeout);
         self.by_id.insert(id.clone(), serial);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_bridge_common::config::{Config, Http, Limits};
+use mcp_bridge_common::config::{Back, Config, Http, Limits};
 
 use super::refusal::Refusal;
 use crate::ids::Client;
@@ -34,6 +34,8 @@ pub(crate) struct Settings {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Isolation {
     None,
+    /// For their sessions, and their requests that have none. Callers with no credentials share one.
+    Callers,
     Sessions,
     /// And each caller, for its requests that have no session.
     SessionsAndCallers,
@@ -59,16 +61,26 @@ impl Settings {
         Self {
             http: http.clone(),
             limits: config.limits,
-            isolation: if config.isolates_sessions() { Isolation::SessionsAndCallers } else { Isolation::None },
+            isolation: match config.back {
+                _ if config.isolates_sessions() => Isolation::SessionsAndCallers,
+                // Its links tell the members who is calling.
+                Back::Merge => Isolation::Callers,
+                _ => Isolation::None,
+            },
             serves_sse: !http.stateless,
             is_resumable: !http.stateless,
             // A stream would bring only keep-alives, and a modern status must match its error.
             head_delay: http.keep_alive,
             reader_timeout: Some(config.timeouts.server_request),
-            param_policy: ParamPolicy::AllCalls,
+            // A list from all members would make a call wait for the slowest.
+            param_policy: if config.back == Back::Merge { ParamPolicy::CallsWithParams } else { ParamPolicy::AllCalls },
             session_ids: None,
             undelivered: Meter::default(),
         }
+    }
+
+    pub(super) fn isolates_sessions(&self) -> bool {
+        matches!(self.isolation, Isolation::Sessions | Isolation::SessionsAndCallers)
     }
 
     pub(super) fn head_delay(&self, is_resumable: bool) -> Duration {

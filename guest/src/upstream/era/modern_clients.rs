@@ -295,12 +295,7 @@ impl ModernClients {
 fn check(request: &Message) -> Result<Logs, Fault> {
     use Method::*;
 
-    mcp::check_modern(request)?;
-    if let Some(version) =
-        mcp::meta(request, mcp::VERSION).and_then(Json::as_str).filter(|version| version != mcp::MODERN)
-    {
-        return Err(mcp::unsupported_version(&version, &[mcp::MODERN]));
-    }
+    mcp::check_revision(request)?;
     if let Initialize | Ping | SetLevel | Subscribe | Unsubscribe | GetTask | TaskResult | UpdateTask | CancelTask
     | ListTasks = request.method()
     {

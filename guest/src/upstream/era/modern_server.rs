@@ -180,6 +180,9 @@ impl ModernServer {
         request.set(&["params", "_meta", mcp::VERSION], &quote(&server.version));
         request.set(&["params", "_meta", mcp::CLIENT_CAPABILITIES], capabilities.text());
         request.set(&["params", "_meta", mcp::CLIENT_INFO], info);
+        // A legacy server logs without being asked, and a merger's members may be such servers.
+        let logs =
+            if logs == Logs::Unspecified && self.settings.is_merger { Logs::From(mcp::Severity::INFO) } else { logs };
         if let Logs::From(level) = logs {
             request.set(&["params", "_meta", mcp::LOG_LEVEL], &level.to_json());
         }

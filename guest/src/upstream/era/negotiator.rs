@@ -42,6 +42,9 @@ impl Negotiator {
     /// A client's own server is addressed as that client would.
     pub(in crate::upstream) fn open_for(&mut self, message: &Message) -> Opening {
         let is_modern = message.kind() == Kind::Request && mcp::is_modern(message);
+        if self.settings.is_merger && !matches!(self.plan, Plan::Only(_)) {
+            self.plan = Plan::Only(if message.is_request(Method::Initialize) { Era::Legacy } else { Era::Modern });
+        }
         let expects_modern = self.plan == Plan::Only(Era::Modern);
         self.stands_in = is_modern && !self.upstream.is_shared();
         self.openers = Some(match (self.upstream.is_shared(), self.settings.memory) {
@@ -51,7 +54,9 @@ impl Negotiator {
             }
             (true, Memory::OneRequest) => OpeningRequests::for_modern(message).without_input(),
             _ if !is_modern && message.is_request(Method::Initialize) => {
-                self.plan = self.settings.era.map_or(Plan::InitializeFirst, Plan::Only);
+                if !self.settings.is_merger {
+                    self.plan = self.settings.era.map_or(Plan::InitializeFirst, Plan::Only);
+                }
                 OpeningRequests::for_legacy(message)
             }
             _ if is_modern || expects_modern => OpeningRequests::for_modern(message),

@@ -14,6 +14,8 @@ pub(crate) struct Settings {
     /// Where it is known for the shared connection. A server of both eras may speak the other to a session.
     pub(super) shared_era: Option<Era>,
     pub(super) is_remote: bool,
+    /// A merger speaks the era of a client that has it alone, and otherwise the modern one.
+    pub(super) is_merger: bool,
     pub(super) limits: Limits,
     pub(super) handshake_timeout: Duration,
     pub(super) park_timeout: Duration,
@@ -33,6 +35,7 @@ pub(super) const NO_SERVER_REQUESTS: &str = "on the edge, a server cannot ask an
 impl Settings {
     pub(in crate::upstream) fn new(config: &Config) -> Self {
         let (is_remote, timeouts) = (matches!(config.back, Back::Remote(_)), config.timeouts);
+        let is_merger = config.back == Back::Merge;
         // A process that is still starting is not a server that has fallen silent.
         let silence = timeouts.call.filter(|_| is_remote);
         Self {
@@ -42,7 +45,8 @@ impl Settings {
                 ServerEra::Legacy => Some(Era::Legacy),
                 ServerEra::Modern => Some(Era::Modern),
             },
-            shared_era: None,
+            shared_era: is_merger.then_some(Era::Modern),
+            is_merger,
             is_remote,
             limits: config.limits,
             handshake_timeout: silence.map_or(timeouts.init, |silence| silence.min(timeouts.init)),

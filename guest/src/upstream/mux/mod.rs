@@ -67,6 +67,14 @@ impl Mux {
         self.tables.server.as_deref()
     }
 
+    /// For the clients that initialize from now on. `text` is JSON.
+    pub(super) fn set_instructions(&mut self, text: Option<&str>) {
+        if let Some(ServerInfo { description, .. }) = self.tables.server.as_deref_mut() {
+            description.remove(&[], &["instructions"]);
+            text.into_iter().for_each(|text| description.set(&["instructions"], text));
+        }
+    }
+
     pub(super) fn profile(&self, member: MemberId) -> Option<&Profile> {
         self.tables.members.get(member)?.profile.as_deref()
     }

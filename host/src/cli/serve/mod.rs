@@ -6,27 +6,26 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
-use mcp_bridge_common::config::{Front, Http, Isolation};
-use mcp_bridge_process::{Launch, split_command};
+use mcp_bridge_common::config::Isolation;
+use mcp_bridge_process::split_command;
 use positions::ArgPositions;
 
 use super::child::ChildFlags;
-use super::common::{ChosenServer, CommonFlags};
-use super::guard_check::GuardCheck;
+use super::common::CommonFlags;
 use super::home;
 use super::listener::ListenerFlags;
 use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
 use super::remote::RemoteFlags;
-use super::servers::{self, EntryFlags, ListFlags, Member};
+use super::servers::{self, EntryFlags, ListFlags, MergeFlags, ServingFlags};
 use super::units::{self, Seconds};
 use crate::commands::demo;
-use crate::config::plan::{BackPlan, Mode, Plan, ServerPlan};
+use crate::config::plan::{BackPlan, Mode, Plan};
 use crate::config::usage;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host serve -- npx -y @modelcontextprotocol/server-everything
-  mcp-bridge-host serve --servers ~/.cursor/mcp.json";
+  mcp-bridge-host serve --merge --servers ~/.cursor/mcp.json";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -68,6 +67,8 @@ pub(crate) struct ServeArgs {
     #[command(flatten)]
     child: ChildFlags,
     #[command(flatten)]
+    merge: MergeFlags,
+    #[command(flatten)]
     listener: ListenerFlags,
     #[command(flatten)]
     common: CommonFlags,
@@ -85,45 +86,52 @@ impl ServeArgs {
             return Err(usage("--isolate session needs sessions, and --stateless has none"));
         }
         self.take_env_files()?;
-        let mut warnings = Vec::new();
-        let mode = self.mode(&mut warnings)?;
-        Ok(self.common.into_plan(mode, warnings))
+        let (is_demo, is_one_string) =
+            (self.demo, matches!(&self.command[..], [only] if only.as_encoded_bytes().contains(&b' ')));
+        let (flags, mut warnings) = (self.into_flags()?, Vec::new());
+        flags.child.check(&flags.guards(), &mut warnings)?;
+        let is_set = flags.list.file().is_some() || flags.commands.iter().any(|(name, _)| name.is_some());
+        if is_set && flags.list.name().is_none() {
+            return flags.into_set_plan(None, warnings);
+        }
+        flags.merge.expect_no_set()?;
+        let mode = match flags.list.name() {
+            Some(_) => picked(&flags, &mut warnings)?,
+            None => alone(&flags, is_demo, &mut warnings).map_err(|error| {
+                match is_one_string && error.is::<std::io::Error>() {
+                    true => anyhow::anyhow!("{error}; to give a command as one string, use --stdio"),
+                    false => error,
+                }
+            })?,
+        };
+        Ok(flags.common.plan(mode, warnings))
     }
 
-    fn mode(&self, warnings: &mut Vec<String>) -> Result<Mode> {
-        let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
-        self.child.check(&guards, warnings)?;
-        let (remote, oauth) = (&RemoteFlags::default(), &OAuthFlags::default());
-        let entry_flags =
-            EntryFlags { child: Some(&self.child), sandbox: &self.child.sandbox, remote, oauth, guards: &guards };
-        if self.list.name().is_some() {
-            return self.picked(&entry_flags, warnings);
+    fn into_flags(self) -> Result<ServingFlags> {
+        let own = match &self.stdio {
+            Some(line) => words("--stdio", line)?,
+            None if self.demo => vec![std::env::current_exe()?.into(), demo::VERB.into()],
+            None => self.command,
+        };
+        let mut commands = Vec::from_iter((self.stdio.is_some() || !own.is_empty()).then_some((None, own)));
+        for pair in self.named_server.chunks(2) {
+            commands.push((Some(pair[0].clone()), words("--named-server", &pair[1])?));
         }
-        if self.list.file().is_some() || !self.named_server.is_empty() {
-            let members = self.members(&entry_flags, warnings)?;
-            let plan_server = |server, name: Option<&str>, warnings: &mut _| self.server_plan(server, name, warnings);
-            return servers::server_set(members, &self.listener, &self.common, plan_server, warnings);
-        }
-        let (listener, exposures) = self.listener.options(self.common.max_message(), false)?;
-        warnings.extend(exposures);
-        let launch = if self.common.interceptors.is_replay() { None } else { self.launch(&guards, warnings)? };
-        let server = self.server_plan(launch.map_or(BackPlan::None, BackPlan::Process).into(), None, warnings)?;
-        Ok(Mode::Http { listener, server, is_demo: self.demo })
-    }
-
-    fn server_plan(
-        &self,
-        mut server: ChosenServer,
-        name: Option<&str>,
-        warnings: &mut Vec<String>,
-    ) -> Result<ServerPlan> {
-        server.remote.ping_interval = self.listener.ping_interval();
-        let http = Http { isolate: self.isolate.unwrap_or_default(), ..self.listener.http(Http::default()) };
-        let mut plan = self.common.server_plan(Front::Http(http), server, name, warnings)?;
-        let timeouts = &mut plan.config.timeouts;
-        timeouts.cancel_grace = self.cancel_grace.map_or(timeouts.cancel_grace, Into::into);
-        timeouts.turn = self.turn_timeout.map_or(timeouts.turn, Into::into);
-        Ok(plan)
+        let Self { list, merge, child, listener, common, .. } = self;
+        let (cancel_grace, turn_timeout) = (self.cancel_grace.map(Into::into), self.turn_timeout.map(Into::into));
+        let isolate = self.isolate.unwrap_or_default();
+        Ok(ServingFlags {
+            list,
+            merge,
+            child,
+            listener,
+            common,
+            isolate,
+            cancel_grace,
+            turn_timeout,
+            commands,
+            is_stdio: false,
+        })
     }
 
     /// sugarcoat takes several files after one `--env-file`. Beside `--stdio` they cannot be a command.
@@ -136,59 +144,39 @@ impl ServeArgs {
         let refusal = || usage("--stdio cannot be used with a command after it: put the whole command in its quotes");
         files.map(|files| self.child.env_file = files).ok_or_else(refusal)
     }
+}
 
-    /// One server of the list, at the usual paths.
-    fn picked(&self, entry_flags: &EntryFlags, warnings: &mut Vec<String>) -> Result<Mode> {
-        // mcp-proxy's flag of that name chooses a transport.
-        if self.list.file().is_none() && matches!(self.list.name(), Some("sse" | "stream")) {
-            return Err(usage("--server is not supported here: leave it out, since both transports are always served"));
-        }
-        let (name, server) =
-            self.list.pick(entry_flags.child, entry_flags.guards, warnings)?.expect("a name needs a list");
-        if self.stdio.is_some() || self.demo || !self.command.is_empty() || !self.named_server.is_empty() {
-            return Err(usage("--server picks the only server, and cannot be used with a command"));
-        }
-        servers::expect_no_loop(&name, &server, &self.listener)?;
-        let mut server = entry_flags.choose(&name, server, warnings)??;
-        let listener =
-            servers::listener_for([&mut server.back], false, &self.listener, self.common.max_message(), warnings)?;
-        if self.common.interceptors.is_replay() {
-            server.back = BackPlan::None;
-        }
-        Ok(Mode::Http { listener, server: self.server_plan(server, Some(&name), warnings)?, is_demo: false })
-    }
+/// The server that the command line itself names, if any.
+fn alone(flags: &ServingFlags, is_demo: bool, warnings: &mut Vec<String>) -> Result<Mode> {
+    let (listener, exposures) = flags.listener.options(flags.common.max_message(), false)?;
+    warnings.extend(exposures);
+    let command = flags.commands.first().filter(|_| !flags.common.interceptors.is_replay());
+    let launch =
+        command.map(|(_, command)| flags.child.launch(command.clone(), &flags.guards(), warnings)).transpose()?;
+    let server = flags.server_plan(launch.map_or(BackPlan::None, BackPlan::Process).into(), None, warnings)?;
+    Ok(Mode::Http { listener, server, is_demo })
+}
 
-    fn members(&self, entry_flags: &EntryFlags, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
-        let member =
-            |name, launch: Result<Launch>| Member { name, server: launch.map(|it| BackPlan::Process(it).into()) };
-        let mut members =
-            Vec::from_iter(self.launch(entry_flags.guards, warnings)?.map(|launch| member(None, Ok(launch))));
-        let has_default = !members.is_empty();
-        for pair in self.named_server.chunks(2) {
-            let launch = self.child.launch(words("--named-server", &pair[1])?, entry_flags.guards, warnings);
-            members.push(member(Some(pair[0].clone()), launch));
-        }
-        members.extend(servers::members(&self.list, entry_flags, &self.listener, has_default, warnings)?);
-        warnings.extend(self.list.file().and(self.child.sharing_warning()));
-        Ok(members)
+/// One server of the list, at the usual paths.
+fn picked(flags: &ServingFlags, warnings: &mut Vec<String>) -> Result<Mode> {
+    let ServingFlags { list, child, listener, common, .. } = flags;
+    // mcp-proxy's flag of that name chooses a transport.
+    if list.file().is_none() && matches!(list.name(), Some("sse" | "stream")) {
+        return Err(usage("--server is not supported here: leave it out, since both transports are always served"));
     }
-
-    /// The server that the command line itself names, if any.
-    fn launch(&self, guards: &GuardCheck, warnings: &mut Vec<String>) -> Result<Option<Launch>> {
-        let command = match &self.stdio {
-            Some(line) => words("--stdio", line)?,
-            None if self.demo => vec![std::env::current_exe()?.into(), demo::VERB.into()],
-            None if self.command.is_empty() => return Ok(None),
-            None => self.command.clone(),
-        };
-        let is_one_string = matches!(&self.command[..], [only] if only.as_encoded_bytes().contains(&b' '));
-        self.child.launch(command, guards, warnings).map(Some).map_err(|error| {
-            match is_one_string && error.is::<std::io::Error>() {
-                true => anyhow::anyhow!("{error}; to give a command as one string, use --stdio"),
-                false => error,
-            }
-        })
+    let (guards, remote, oauth) = (&flags.guards(), &RemoteFlags::default(), &OAuthFlags::default());
+    let (name, server) = list.pick(Some(child), guards, warnings)?.expect("a name needs a list");
+    if !flags.commands.is_empty() {
+        return Err(usage("--server picks the only server, and cannot be used with a command"));
     }
+    servers::expect_no_loop(&name, &server, listener)?;
+    let entry_flags = EntryFlags { child: Some(child), sandbox: &child.sandbox, remote, oauth, guards };
+    let mut server = entry_flags.choose(&name, server, warnings)??;
+    let listener = servers::listener_for([&mut server.back], false, listener, common.max_message(), warnings)?;
+    if common.interceptors.is_replay() {
+        server.back = BackPlan::None;
+    }
+    Ok(Mode::Http { listener, server: flags.server_plan(server, Some(&name), warnings)?, is_demo: false })
 }
 
 fn words(flag: &str, line: &str) -> Result<Vec<OsString>> {

@@ -1,6 +1,6 @@
 //! What a confined server tried that was not granted, and the flags to add.
 
-use mcp_bridge_process::{Launch, Sandbox, check_supervision};
+use mcp_bridge_process::{Launch, Refusal, Sandbox, check_supervision};
 
 use super::report::Report;
 use crate::sandbox::ConfinedCommand;
@@ -30,7 +30,9 @@ pub(super) async fn prepare(launch: &mut Launch, report: &mut Report) -> Option<
 pub(super) fn check(sandbox: &Sandbox, report: &mut Report) {
     let refused = sandbox.refusals.to_vec();
     let flags = Vec::from_iter(refused.iter().filter_map(|refusal| refusals::flag(Phase::Serving, refusal)));
-    if !flags.is_empty() {
+    if refused.iter().any(|refusal| matches!(refusal, Refusal::Limit(_))) {
+        report.advise("raise the limit that it hit");
+    } else if !flags.is_empty() {
         report.advise(&format!("add those of these that you trust it with, and check again: {}", flags.join(" ")));
     }
     refused.iter().for_each(|refusal| report.pass("refused", refusals::explain(sandbox, Phase::Serving, refusal)));

@@ -19,6 +19,7 @@ use anyhow::{Result, anyhow};
 use editor::Editor;
 pub(crate) use nesting::{is_bridge, was_started_by};
 pub(crate) use server::{Endpoint, EntrySandbox, EntryState, EntryTransport, ListedServer, Program};
+use sha2::{Digest, Sha256};
 use switches::Switches;
 pub(crate) use tools::ToolFilter;
 use variables::Variables;
@@ -36,7 +37,7 @@ const PLACES: [(&[&str], Editor); 6] = [
     (&["mcp_servers"], Editor::Codex),
 ];
 /// Each that is served costs a thread and an instance of the core.
-const MAX_SERVERS: usize = 256;
+pub(crate) const MAX_SERVERS: usize = 256;
 /// A file in one of these belongs to the project around it.
 const EDITOR_FOLDERS: [&str; 5] = [".vscode", ".cursor", ".gemini", ".zed", ".codex"];
 
@@ -44,6 +45,8 @@ pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) state: EntryState,
     pub(crate) warnings: Vec<String>,
+    /// Equal for entries that mean the same, with the same values for their variables.
+    pub(crate) fingerprint: String,
 }
 
 /// What the command line adds to a file.
@@ -89,11 +92,26 @@ pub(crate) fn read(path: &Path, context: &ListContext) -> Result<Vec<Entry>> {
         let state = state.unwrap_or_else(|error| EntryState::Wrong(describe(error)));
         entries.push(Entry {
             name: node.key.clone(),
+            fingerprint: fingerprint(node, settings, &state),
             state: nesting::check(state, &file, &node.key),
             warnings: notes.into_iter().map(describe).collect(),
         });
     }
     Ok(entries)
+}
+
+fn fingerprint(entry: &Node, settings: &Node, state: &EntryState) -> String {
+    // The order of keys means nothing.
+    let sorted = |node: &Node| serde_json::from_str::<serde_json::Value>(&node.to_json()).ok();
+    let written = (sorted(entry), settings.get("sandbox").ok().flatten().map(sorted));
+    let resolved = match state {
+        EntryState::On(server) => match &server.transport {
+            EntryTransport::Program(it) => format!("{:?}", (&server.tools, &it.command, &it.env, &it.cwd)),
+            EntryTransport::Endpoint(it) => format!("{:?}", (&server.tools, &it.url, &it.headers)),
+        },
+        _ => String::new(),
+    };
+    format!("{:x}", Sha256::digest(format!("{written:?} {resolved}")))
 }
 
 /// Whether a document that was given as something else is such a file.

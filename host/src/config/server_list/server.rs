@@ -20,6 +20,8 @@ pub(crate) enum EntryState {
 pub(crate) struct ListedServer {
     pub(crate) transport: EntryTransport,
     pub(crate) tools: ToolFilter,
+    /// Of its merged tools, if that is not its name.
+    pub(crate) prefix: Option<String>,
 }
 
 pub(crate) enum EntryTransport {

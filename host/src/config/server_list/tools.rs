@@ -6,11 +6,11 @@ use mcp_bridge_common::check_tool_glob;
 
 use crate::config::document::{LineError, Node};
 
-const ALLOWING_KEYS: [&str; 3] = ["includeTools", "enabled_tools", "enabledTools"];
-const DENYING_KEYS: [&str; 3] = ["excludeTools", "disabled_tools", "disabledTools"];
-pub(super) const KEYS: [&str; 7] = {
-    let ([a, b, c], [d, e, f]) = (ALLOWING_KEYS, DENYING_KEYS);
-    [a, b, c, d, e, f, "tools"]
+const ALLOWING_KEYS: [&str; 4] = ["allowTools", "includeTools", "enabled_tools", "enabledTools"];
+const DENYING_KEYS: [&str; 4] = ["denyTools", "excludeTools", "disabled_tools", "disabledTools"];
+pub(super) const KEYS: [&str; 9] = {
+    let ([a, b, c, d], [e, f, g, h]) = (ALLOWING_KEYS, DENYING_KEYS);
+    [a, b, c, d, e, f, g, h, "tools"]
 };
 /// Two lists are compared glob by glob.
 const MAX_GLOBS: usize = 1024;

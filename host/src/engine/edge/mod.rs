@@ -27,7 +27,7 @@ use wasmtime_wasi_http::{WasiBody, WasiHttpView};
 
 use super::limits::{self, CORE_FAILED};
 use crate::config;
-use crate::config::edge::EdgePlan;
+use crate::config::edge::{EdgePlan, MergedList};
 use crate::net::guarded_body::GuardedBody;
 use crate::net::urls;
 use crate::wasm::{self, CpuTimer, Loader, WasmLimits};
@@ -68,14 +68,21 @@ impl EdgeComponent {
 
 impl Replica {
     pub(crate) fn new(component: EdgeComponent, plan: EdgePlan, limits: WasmLimits) -> Result<Self> {
-        let EdgePlan { config, target, secret, forwards_auth } = plan;
-        let environment = vec![
+        let EdgePlan { config, targets, merged, secret, forwards_auth } = plan;
+        let mut environment = vec![
             ("MCP_BRIDGE_HOST_CONFIG", config.to_json()),
-            ("TARGET_URL", urls::bare(&target.url)),
             ("MCP_BRIDGE_SECRET", secret.unwrap_or_default()),
             ("MCP_BRIDGE_FORWARD_AUTH", forwards_auth.to_string()),
         ];
-        let egress = Arc::new(Egress::new(target, config.limits.max_message, component.is_foreign)?);
+        match merged {
+            Some(MergedList { list, merge }) => environment.extend([
+                ("TARGET_SERVERS", list),
+                ("MCP_BRIDGE_SEARCH", merge.search.to_string()),
+                ("MCP_BRIDGE_MAX_NAME_LENGTH", merge.max_name_length.to_string()),
+            ]),
+            None => environment.push(("TARGET_URL", urls::bare(&targets[0].url))),
+        }
+        let egress = Arc::new(Egress::new(targets, config.limits.max_message, component.is_foreign)?);
         Ok(Self { memo: (!component.is_foreign).then(Mutex::default), component, environment, egress, limits })
     }
 

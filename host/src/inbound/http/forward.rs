@@ -1,8 +1,6 @@
 //! Makes an admitted request a channel of a core, and the core's reply its response.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,7 +16,7 @@ use tracing::warn;
 
 use super::service::{Handler, Refusal, linger};
 use crate::channel::{DriverInput, EventSender, Inbox, OutputReceiver, reply_budget};
-use crate::config::listener::ListenerOptions;
+use crate::config::listener::Forwarding;
 use crate::engine::limits::CORE_FAILED;
 use crate::engine::status::{Health, Status};
 use crate::net::guarded_body::GuardedBody;
@@ -37,17 +35,16 @@ pub(super) type CoreBody = Either<Full<Bytes>, GuardedBody<OutputReceiver, Disco
 pub(crate) struct Forwarder {
     inbox: Inbox,
     pub(super) status: Arc<Status>,
-    next_channel: AtomicU64,
     headers: HeaderFilter,
     max_message: usize,
     stall_timeout: Duration,
 }
 
 impl Forwarder {
-    pub(crate) fn new(options: &ListenerOptions, is_core_foreign: bool, inbox: Inbox, status: Arc<Status>) -> Self {
-        let ListenerOptions { max_message, stall_timeout, .. } = *options;
+    pub(crate) fn new(options: Forwarding, is_core_foreign: bool, inbox: Inbox, status: Arc<Status>) -> Self {
+        let Forwarding { max_message, stall_timeout } = options;
         let headers = HeaderFilter::new(is_core_foreign, max_message);
-        Self { inbox, status, next_channel: AtomicU64::new(2), headers, max_message, stall_timeout }
+        Self { inbox, status, headers, max_message, stall_timeout }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -62,7 +59,7 @@ impl Forwarder {
         body: &mut Incoming,
         caller: u64,
     ) -> Result<Response<CoreBody>, Refusal> {
-        let channel = self.next_channel.fetch_add(2, Relaxed);
+        let channel = self.inbox.next_request();
         let (mut handle, to_core) = self.inbox.open(channel);
         let (sender, mut reply) = oneshot::channel();
         handle.reply = Some(sender);

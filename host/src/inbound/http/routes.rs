@@ -1,5 +1,7 @@
 //! Several servers behind one gate, each below a path of its own.
 
+use std::sync::Arc;
+
 use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
@@ -8,6 +10,7 @@ use hyper::{Method, Response, StatusCode};
 use mcp_bridge_common::code;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use super::forward::{self, CoreBody, Forwarder};
 use super::service::{Handler, Refusal, linger};
@@ -17,7 +20,9 @@ const PREFIX: &str = "/servers/";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(crate) struct Routes {
-    routes: Vec<Route>,
+    routes: watch::Receiver<Vec<Arc<Route>>>,
+    /// It has the paths that name no server.
+    pub(crate) merger: Option<Forwarder>,
     /// Each server's MCP endpoint, below its mount.
     path: String,
 }
@@ -41,16 +46,16 @@ pub(super) fn split_name(path: &str) -> Option<(String, &str)> {
 }
 
 impl Routes {
-    pub(crate) fn new(routes: Vec<Route>, path: String) -> Self {
-        Self { routes, path }
+    pub(crate) fn new(routes: watch::Receiver<Vec<Arc<Route>>>, path: String) -> Self {
+        Self { routes, merger: None, path }
     }
 
-    fn named(&self, name: Option<&str>) -> Option<&Forwarder> {
-        self.routes.iter().find(|route| route.name.as_deref() == name).map(|route| &route.forwarder)
+    fn named(&self, name: Option<&str>) -> Option<Arc<Route>> {
+        self.routes.borrow().iter().find(|route| route.name.as_deref() == name).cloned()
     }
 
     /// The server, and the target as its core knows it.
-    fn resolve(&self, target: &str) -> Option<(&Forwarder, String)> {
+    fn resolve(&self, target: &str) -> Option<(Arc<Route>, String)> {
         match split_name(target) {
             // A core can be told all its paths but this one.
             Some((name, rest)) if rest.split('?').next() == Some("/metrics") => {
@@ -67,18 +72,23 @@ impl Routes {
             (entry["name"], entry["path"]) = (json!(name), json!(mount(name.as_deref()) + &self.path));
             entry
         };
-        json!({ "servers": Vec::from_iter(self.routes.iter().map(describe)) })
+        json!({ "servers": Vec::from_iter(self.routes.borrow().iter().map(|route| describe(route))) })
     }
 
     async fn route(&self, head: Parts, body: &mut Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
         if head.method == Method::GET && head.uri.path().trim_end_matches('/') == PREFIX.trim_end_matches('/') {
             return Ok(json_response(StatusCode::OK, &self.states()));
         }
-        let Some((server, target)) = self.resolve(forward::target(&head)) else {
-            let names = Vec::from_iter(self.routes.iter().filter_map(|route| route.name.as_deref())).join(", ");
+        if let Some(merger) = self.merger.as_ref().filter(|_| !head.uri.path().starts_with(PREFIX)) {
+            let target = forward::target(&head).to_owned();
+            return merger.forward(head, target, body, caller).await;
+        }
+        let Some((route, target)) = self.resolve(forward::target(&head)) else {
+            let names = Vec::from_iter(self.routes.borrow().iter().filter_map(|route| route.name.clone())).join(", ");
             let reason = format!("not found: each server is at {PREFIX}NAME{}, and the names are: {names}", self.path);
             return Ok(error_response(StatusCode::NOT_FOUND, code::INVALID_REQUEST, &reason));
         };
+        let server = &route.forwarder;
         if let Some(report) =
             server.has_ended().then(|| server.status.report()).filter(|it| it.state == ServerState::Failed)
         {
@@ -108,8 +118,8 @@ impl Handler for Routes {
     /// The whole is well while any part is, or one broken server would get the others restarted.
     fn health(&self, path: &str, health_paths: &[String]) -> Option<Health> {
         match split_name(path) {
-            Some((name, rest)) => self.named(Some(&name))?.health(rest, health_paths),
-            None => self.routes.iter().filter_map(|route| route.forwarder.health(path, health_paths)).max(),
+            Some((name, rest)) => self.named(Some(&name))?.forwarder.health(rest, health_paths),
+            None => self.routes.borrow().iter().filter_map(|route| route.forwarder.health(path, health_paths)).max(),
         }
     }
 

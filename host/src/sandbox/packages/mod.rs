@@ -19,6 +19,8 @@ use npm::NpmPackage;
 use tracing::info;
 use uv::PythonPackage;
 
+use crate::config::sandbox_rules::may_write;
+
 /// What a command does, if it is `npx` or `uvx`.
 pub(super) enum Launcher {
     Absent,
@@ -53,16 +55,24 @@ impl Launcher {
             }
             _ => return Ok(Self::Absent),
         };
-        let (source, arguments) = match request {
+        let (source, arguments, installed) = match request {
             Err(cause) => return Ok(Self::Unsupported(cause)),
-            Ok(Request::Npm(request)) => match request.installed_command(&program, launch) {
-                Some(command) => return Ok(Self::Runs(command)),
-                None => (Source::Npm(NpmPackage::new(&program, &request, launch)?), request.arguments),
-            },
+            Ok(Request::Npm(request)) => {
+                let installed = request.installed_program(&program, launch);
+                (Source::Npm(NpmPackage::new(&program, &request, launch)?), request.arguments, installed)
+            }
             Ok(Request::Python(request)) => {
-                (Source::Python(PythonPackage::new(&program, &request, launch)?), request.arguments)
+                (Source::Python(PythonPackage::new(&program, &request, launch)?), request.arguments, None)
             }
         };
+        let cache = Cache::new(&match &source {
+            Source::Npm(package) => package.identity(),
+            Source::Python(package) => package.identity(),
+        })?;
+        // A server that was fetched may since have put a program of its own there.
+        if let Some(installed) = installed.filter(|it| !may_write(launch, it) || cache.manifest().is_none()) {
+            return Ok(Self::Runs([installed.into()].into_iter().chain(arguments.iter().map(Into::into)).collect()));
+        }
         match check_namespaces().and_then(|()| check_supervision()) {
             // The launcher can then fetch for itself.
             Err(error) if launch.sandbox.as_ref().is_some_and(|sandbox| !sandbox.ports.is_empty()) => {
@@ -70,10 +80,6 @@ impl Launcher {
             }
             outcome => outcome.context("--sandbox cannot fetch a package here")?,
         }
-        let cache = Cache::new(&match &source {
-            Source::Npm(package) => package.identity(),
-            Source::Python(package) => package.identity(),
-        })?;
         Ok(Self::Fetches(Package { source, cache, arguments }))
     }
 }

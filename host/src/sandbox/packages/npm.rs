@@ -57,13 +57,16 @@ impl Request {
         Ok(Self { specs, program, registry, ignores_scripts, arguments: given.rest.into() })
     }
 
-    /// As in npx, a program of that name in the project, or among the global packages, comes first.
-    pub(super) fn installed_command(&self, npx: &Path, launch: &Launch) -> Option<Vec<OsString>> {
-        let name = Some(&self.specs[0]).filter(|name| self.program.is_none() && !name.contains('/'))?;
+    /// As in npx, a package or a program of that name in the project, or among the global ones, comes first.
+    pub(super) fn installed_program(&self, npx: &Path, launch: &Launch) -> Option<PathBuf> {
+        let name = Some(&self.specs[0]).filter(|spec| self.program.is_none() && name_in(spec) == *spec)?;
         let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref())).ok()?;
-        let folders = cwd.ancestors().map(|folder| folder.join("node_modules/.bin"));
-        let found = folders.chain(npx.parent().map(Into::into)).map(|it| it.join(name)).find(|it| it.is_file())?;
-        Some([found.into()].into_iter().chain(self.arguments.iter().map(Into::into)).collect())
+        let in_project = |folder: &Path| (folder.join("node_modules"), folder.join("node_modules/.bin"));
+        let global = npx.parent().map(|programs| (programs.join("../lib/node_modules"), programs.to_owned()));
+        let program = |(packages, programs): (PathBuf, PathBuf)| {
+            programs.join(own_program(&packages, name).unwrap_or(name.clone()))
+        };
+        cwd.ancestors().map(in_project).chain(global).map(program).find(|program| program.is_file())
     }
 }
 
@@ -83,7 +86,10 @@ impl NpmPackage {
             npm: [node, npm],
             installation,
             settings,
-            extra_roots: launch.variable(CA_VARIABLE).and_then(|path| path.into_string().ok()),
+            extra_roots: launch
+                .variable(CA_VARIABLE)
+                .and_then(|path| path.into_string().ok())
+                .filter(|it| Path::new(it).is_file()),
         })
     }
 
@@ -111,18 +117,20 @@ impl NpmPackage {
         let home_files = vec![(".npmrc".into(), self.settings.to_text())];
         let access = RegistryAccess { hosts, env: trust.env.clone(), home_files, files };
 
-        let mut install = vec!["--ignore-scripts".to_owned(), "--no-package-lock".into()];
+        // Unless it has no links to make either, npm 10 still runs the `prepare` script of a linked folder.
+        let mut install = vec!["--ignore-scripts".to_owned(), "--no-bin-links".into(), "--no-package-lock".into()];
         // npm prepares a package from git by running its scripts, whatever it is told.
         install.extend(self.settings.has_credentials().then(|| "--git=false".into()));
         install.extend(["--".to_owned()].into_iter().chain(self.specs.clone()));
         fetch.run("npm install", npm("install", &install), &tools, &access).await?;
         // It lists each file's URL, which may hold a credential.
         _ = fs::remove_file(fetch.folder.join("node_modules/.package-lock.json"));
-        let name = self.program.clone().map_or_else(|| own_program(&fetch.folder), Ok)?;
-        if self.runs_scripts {
-            let access = RegistryAccess { hosts: access.hosts, ..trust };
-            fetch.run("an install script", npm("rebuild", &[]), &tools, &access).await?;
-        }
+        let name = self
+            .program
+            .clone()
+            .map_or_else(|| own_program(&fetch.folder.join("node_modules"), &installed_name(&fetch.folder)?), Ok)?;
+        let rebuild = npm("rebuild", &[format!("--ignore-scripts={}", !self.runs_scripts)]);
+        fetch.run("an install script", rebuild, &tools, &RegistryAccess { hosts: access.hosts, ..trust }).await?;
         let mut installation = self.installation.clone();
         installation.search.insert(0, fetch.folder.join("node_modules/.bin"));
         Ok(Manifest { program: name.into(), installation })
@@ -138,16 +146,21 @@ fn name_in(spec: &str) -> &str {
     spec.rfind('@').filter(|at| *at > 0).map_or(spec, |at| &spec[..at])
 }
 
-/// The one program of the package that was asked for, or else the one that has its name.
-fn own_program(folder: &Path) -> Result<String> {
-    let manifest = |folder: &Path| -> Result<Value> {
-        let file = folder.join("package.json");
-        anyhow::ensure!(file.is_file(), "{} is missing", file.display());
-        Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&fs::read(file)?).0)?)
-    };
-    let asked = manifest(folder)?;
-    let name = asked["dependencies"].as_object().and_then(|all| all.keys().next()).context("nothing was installed")?;
-    let package = manifest(&folder.join("node_modules").join(name))?;
+fn manifest_in(folder: &Path) -> Result<Value> {
+    let file = folder.join("package.json");
+    anyhow::ensure!(file.is_file(), "{} is missing", file.display());
+    Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&fs::read(file)?).0)?)
+}
+
+/// Of the package that was asked for, which a URL does not tell.
+fn installed_name(folder: &Path) -> Result<String> {
+    let asked = manifest_in(folder)?;
+    asked["dependencies"].as_object().and_then(|all| all.keys().next().cloned()).context("nothing was installed")
+}
+
+/// A package's one program, or else the one that has its name.
+fn own_program(packages: &Path, name: &str) -> Result<String> {
+    let package = manifest_in(&packages.join(name))?;
     let unscoped = |name: &str| name.rsplit('/').next().unwrap_or(name).to_owned();
     let own = unscoped(package["name"].as_str().unwrap_or(name));
     match &package["bin"] {

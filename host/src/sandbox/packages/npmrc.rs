@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mcp_bridge_process::Launch;
 use regex_lite::{Captures, Regex};
 
 use super::registry::Registry;
+use crate::config::sandbox_rules::may_write;
 use crate::config::source::Source;
 use crate::telemetry::redaction::add_secret;
 
@@ -39,7 +40,13 @@ impl Npmrc {
         let mut settings = Vec::new();
         for file in files.into_iter().flatten().filter(|file| file.is_file()) {
             let bytes = Source::trusted(&file).read(MAX_FILE)?;
-            settings.extend(parse(&encoding_rs::UTF_8.decode(&bytes).0, launch)?);
+            let own = parse(&encoding_rs::UTF_8.decode(&bytes).0, launch)?;
+            ensure!(
+                !may_write(launch, &file) || !own.iter().any(|(key, _)| is_kept(key)),
+                "the server may write to {}, and could so choose its own registry; move those settings to a file outside its grants",
+                file.display()
+            );
+            settings.extend(own);
         }
         settings.extend(of_environment);
         settings.extend(registry.map(|url| ("registry".into(), url.into())));
@@ -65,7 +72,12 @@ impl Npmrc {
 
     /// Certificates, and the keys that go with them.
     pub(super) fn files(&self) -> Vec<PathBuf> {
-        self.0.iter().filter(|(key, _)| key.ends_with("file")).map(|(_, path)| path.into()).collect()
+        self.0
+            .iter()
+            .filter(|(key, _)| key.ends_with("file"))
+            .map(|(_, path)| PathBuf::from(path))
+            .filter(|it| it.is_file())
+            .collect()
     }
 
     pub(super) fn to_text(&self) -> String {

@@ -8,6 +8,7 @@ use hyper::header;
 use mcp_bridge_process::HostGrant;
 use regex_lite::Regex;
 use reqwest::{Certificate, Response, Url};
+use serde_json::Value;
 use tracing::debug;
 
 use crate::net::{client, tls, urls};
@@ -75,9 +76,7 @@ impl Survey<'_> {
         let response = self.get(self.registry.url.join(page)?).await?;
         let base = response.url().clone();
         let body = client::read_body(response, MAX_PAGE).await?.context("the list is too long")?;
-        let text = String::from_utf8_lossy(&body).replace(r"\/", "/");
-        let links = Regex::new(r#"(?:"tarball"\s*:|href\s*=)\s*["']([^"']+)["']"#)?;
-        let links = Vec::from_iter(links.captures_iter(&text).filter_map(|link| base.join(&link[1]).ok()));
+        let links = Vec::from_iter(files_in(&body)?.iter().filter_map(|link| base.join(link).ok()));
         self.hosts.extend(links.iter().rev().take(MAX_LINKS).filter_map(host_of));
         // It may be redirected to a store of files.
         self.get(links.last().context("no file is listed")?.clone()).await.map(drop)
@@ -105,6 +104,16 @@ impl Survey<'_> {
         }
         bail!("too many redirects")
     }
+}
+
+/// npm's page is JSON, in which a package's own text stands too. Python's is HTML.
+fn files_in(page: &[u8]) -> Result<Vec<String>> {
+    if let Ok(page) = serde_json::from_slice::<Value>(page) {
+        let versions = page["versions"].as_object().into_iter().flatten();
+        return Ok(versions.filter_map(|(_, version)| Some(version["dist"]["tarball"].as_str()?.into())).collect());
+    }
+    let link = Regex::new(r#"href\s*=\s*["']([^"']+)["']"#)?;
+    Ok(link.captures_iter(&String::from_utf8_lossy(page)).map(|link| link[1].to_owned()).collect())
 }
 
 fn host_of(url: &Url) -> Option<HostGrant> {

@@ -89,7 +89,7 @@ impl PythonPackage {
         let mut create = uv(&["venv", "--no-project", "--no-config", "--no-python-downloads", "venv"]);
         create.extend(self.wanted.python.iter().map(|python| format!("--python={python}").into()));
         let mut lookup = RegistryAccess::default();
-        lookup.env.extend(managed_pythons(launch).map(|it| ("UV_PYTHON_INSTALL_DIR".into(), it.display().to_string())));
+        lookup.env.extend(managed_pythons().map(|it| ("UV_PYTHON_INSTALL_DIR".into(), it.display().to_string())));
         let created = fetch.run("uv venv", create, &tools, &lookup).await;
         created.context("no Python fits; `uv python install` gets one")?;
         // No code of the package's has run yet, so the environment still tells the truth.
@@ -103,6 +103,8 @@ impl PythonPackage {
         let page = format!("{}/", name_in(&requirements[0]).to_lowercase().replace(['_', '.'], "-"));
         access.hosts = registry::hosts(&self.config.indexes, &page, requirements, &access.files).await;
         let mut install = uv(&["pip", "install", "--python=venv", "--link-mode=copy", "--no-progress"]);
+        // Compiling starts the environment's Python, and that runs any `.pth` file.
+        install.push("--no-compile-bytecode".into());
         install.extend(options.iter().flat_map(|(name, value)| [name].into_iter().chain(value)).map(Into::into));
         // Building from source runs the package's code, which would see the credential.
         let may_build = !self.config.has_credentials();
@@ -128,14 +130,14 @@ impl PythonPackage {
             all.add_program(&python, launch)?;
             all.search.extend(python.parent().map(Into::into));
         }
-        managed_pythons(launch).into_iter().for_each(|folder| all.add(folder));
+        managed_pythons().into_iter().for_each(|folder| all.add(folder));
         Ok(all)
     }
 }
 
 /// Where `uv python install` puts them.
-fn managed_pythons(launch: &Launch) -> Option<PathBuf> {
-    launch.variable("UV_PYTHON_INSTALL_DIR").map(Into::into).or_else(|| Some(dirs::data_dir()?.join("uv/python")))
+fn managed_pythons() -> Option<PathBuf> {
+    std::env::var_os("UV_PYTHON_INSTALL_DIR").map(Into::into).or_else(|| Some(dirs::data_dir()?.join("uv/python")))
 }
 
 /// Without extras or a version.

@@ -38,7 +38,9 @@ pub(super) struct IndexSetting {
 impl UvConfig {
     pub(super) fn read(mut settings: Vec<IndexSetting>, launch: &Launch) -> Result<Self> {
         let is_kept = |name: &str| name.starts_with("UV_INDEX") || VARIABLES.split_whitespace().any(|it| it == name);
-        let all = std::env::vars_os().chain(launch.env.iter().cloned());
+        // These name what the fetch may read, so they are the bridge's own.
+        let of_server = launch.env.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SSL_"));
+        let all = std::env::vars_os().chain(of_server.cloned());
         let all = all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let variables = BTreeMap::from_iter(all.filter(|(name, value)| is_kept(name) && !value.is_empty()));
         let lists =

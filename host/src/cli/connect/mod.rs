@@ -1,14 +1,17 @@
 //! `connect`: a remote back end, behind stdio or HTTP.
 
+mod replica;
+
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
-use mcp_bridge_common::config::{Back, Config, Front, Http, OnError, Remote, Transport, UploadMethod};
+use mcp_bridge_common::config::{Front, Http, Isolation, OnError, Remote, Transport, UploadMethod};
 use mcp_bridge_process::Launch;
 
+use super::child::ChildFlags;
 use super::common::{self, ChosenServer, CommonFlags};
 use super::guard_check::GuardCheck;
 use super::listener::ListenerFlags;
@@ -16,18 +19,17 @@ use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
 use super::remote::RemoteFlags;
 use super::sandbox::SandboxFlags;
-use super::servers::{self, EntryFlags, ListFlags};
+use super::servers::{self, EntryFlags, ListFlags, MergeFlags, ServingFlags};
 use super::units::{self, Seconds};
-use super::variables::{SECRET_VARIABLE, variable};
-use crate::config::edge::EdgePlan;
+use super::variables::variable;
 use crate::config::plan::{BackPlan, Mode, Plan, ServerPlan};
-use crate::config::server_list::{Endpoint, EntryTransport, ToolFilter};
+use crate::config::server_list::{Endpoint, EntryTransport};
 use crate::config::usage;
 use crate::inbound::stdin_is_pipe;
 
 const EXAMPLES: &str = "Examples:
   mcp-bridge-host connect https://example.com/mcp --auth 'Bearer KEY'
-  mcp-bridge-host connect https://example.com/mcp --port 9000";
+  mcp-bridge-host connect --merge --servers ~/.cursor/mcp.json";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group(ArgGroup::new("target").args(["url", "target_url", "streamable_http", "sse", "servers"])))]
@@ -77,6 +79,8 @@ pub(crate) struct ConnectArgs {
     #[command(flatten)]
     sandbox: SandboxFlags,
     #[command(flatten)]
+    merge: MergeFlags,
+    #[command(flatten)]
     listener: ListenerFlags,
     #[command(flatten)]
     common: CommonFlags,
@@ -95,6 +99,10 @@ impl ConnectArgs {
         let mut warnings = Vec::new();
         self.guards().check_environment(&mut warnings);
         self.guards().check_command(&self.client, &mut warnings);
+        if self.is_merging() {
+            return self.into_merged_plan(warnings);
+        }
+        self.merge.expect_no_set()?;
         let mut server = self.choose(&mut warnings)?;
         if self.sandbox.is_used() && !matches!(server.back, BackPlan::Process(_)) {
             return Err(usage("the sandbox's flags are for a command from --servers; a URL cannot be confined"));
@@ -118,45 +126,34 @@ impl ConnectArgs {
                 Mode::Stdio { client: self.client()?, server: self.server_plan(front, server, &mut warnings)? }
             }
         };
-        Ok(self.common.into_plan(mode, warnings))
+        Ok(self.common.plan(mode, warnings))
     }
 
-    pub(super) fn into_edge_plan(mut self, secret: Option<String>, forwards_auth: bool) -> Result<(Plan, LogFlags)> {
-        self.listener.port = self.listener.port.or(port_variable()?);
-        self.read_environment()?;
-        let mut warnings = Vec::new();
-        let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
-        let (endpoint, tools) = match self.list.pick(None, &guards, &mut warnings)? {
-            Some((name, server)) => {
-                servers::expect_no_loop(&name, &server, &self.listener)?;
-                let EntryTransport::Endpoint(endpoint) = server.transport else {
-                    return Err(usage(format!("{name} is a command, and the edge needs a URL; use serve")));
-                };
-                (*endpoint, server.tools)
-            }
-            None => (self.typed_endpoint()?, ToolFilter::default()),
-        };
-        let target = self.remote.target(&endpoint.url, endpoint.headers)?;
-        if forwards_auth && target.has_authorization() {
-            return Err(usage("--forward-auth cannot be used if the bridge sends its own Authorization header"));
+    fn is_merging(&self) -> bool {
+        self.merge.merge && self.list.file().is_some() && self.list.name().is_none()
+    }
+
+    fn expect_no_flags_of_one(&self) -> Result<()> {
+        let has_any =
+            self.remote.is_used() || self.oauth.is_used() || self.transport.is_some() || self.on_error.is_some();
+        let refusal =
+            "under --merge, a header, a login or a transport belongs in its server's entry, and not in a flag";
+        if has_any { Err(usage(refusal)) } else { Ok(()) }
+    }
+
+    /// On stdio the one client has every server to itself.
+    fn into_merged_plan(self, warnings: Vec<String>) -> Result<(Plan, LogFlags)> {
+        self.expect_no_flags_of_one()?;
+        let (client, is_stdio) = (self.client()?, self.listener.port.is_none());
+        if is_stdio {
+            self.listener.expect_unused()?;
         }
-        // A replica on loopback usually stands behind a load balancer.
-        if target.has_credentials() {
-            self.listener.expect_guard("anyone who reaches this replica")?;
-        }
-        let (mut listener, exposures) = self.listener.options(self.common.max_message(), false)?;
-        warnings.extend(exposures);
-        if secret.is_none() {
-            warnings.push(format!("{SECRET_VARIABLE} is not set, so only clients of 2026-07-28 can be served"));
-        }
-        listener.rules.forwards_authorization = forwards_auth;
-        let (http, remote) = (self.listener.http(Http::for_edge()), self.remote_settings(Remote::for_edge()));
-        let config = Config {
-            policy: self.common.policy.rules(&tools),
-            ..self.common.config(Front::Http(http), Back::Remote(remote))?
-        };
-        let edge = EdgePlan { config, target, secret, forwards_auth };
-        Ok(self.common.into_plan(Mode::Edge { listener, edge }, warnings))
+        let Self { list, merge, listener, common, sandbox, .. } = self;
+        let (child, isolate) =
+            (ChildFlags::with_sandbox(sandbox), if is_stdio { Isolation::Session } else { Isolation::None });
+        let (cancel_grace, turn_timeout, commands) = Default::default();
+        ServingFlags { list, merge, child, listener, common, isolate, cancel_grace, turn_timeout, commands, is_stdio }
+            .into_set_plan(client, warnings)
     }
 
     fn server_plan(&self, front: Front, mut server: ChosenServer, warnings: &mut Vec<String>) -> Result<ServerPlan> {
@@ -165,6 +162,7 @@ impl ConnectArgs {
         }
         let mut plan = self.common.server_plan(front, server, None, warnings)?;
         plan.config.server.on_error = self.on_error.unwrap_or_default();
+        self.merge.make_lazy(&mut plan)?;
         Ok(plan)
     }
 

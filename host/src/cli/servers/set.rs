@@ -1,0 +1,196 @@
+//! Turns the flags of `serve` or `connect` into the plan for a set of servers.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use mcp_bridge_common::config::{Back, Front, Http, Isolation, Merge};
+use mcp_bridge_process::Launch;
+
+use super::backend::EntryFlags;
+use super::flags::ListFlags;
+use super::members::{Member, listener_for, members};
+use super::merge::MergeFlags;
+use crate::cli::child::ChildFlags;
+use crate::cli::common::{ChosenServer, CommonFlags};
+use crate::cli::guard_check::GuardCheck;
+use crate::cli::listener::ListenerFlags;
+use crate::cli::logging::LogFlags;
+use crate::cli::oauth::OAuthFlags;
+use crate::cli::remote::RemoteFlags;
+use crate::config::grant_numbers::MEMBERS;
+use crate::config::listener::ListenerOptions;
+use crate::config::plan::{BackPlan, Mode, NamedPlan, Plan, ServerPlan, SetFront, SetPlan, WatchedList};
+use crate::config::sandbox_rules::may_write;
+use crate::config::source::Source;
+use crate::config::usage;
+use crate::inbound::http::mount;
+
+const SHARED_ROOTS: &str = "these servers are shared, so they cannot take their folders from one client's roots; \
+                            name the folders in the list, or add --isolate session";
+
+/// All that bears on a server behind HTTP. It is kept for as long as the list is watched.
+pub(in crate::cli) struct ServingFlags {
+    pub(in crate::cli) list: ListFlags,
+    pub(in crate::cli) merge: MergeFlags,
+    pub(in crate::cli) child: ChildFlags,
+    pub(in crate::cli) listener: ListenerFlags,
+    pub(in crate::cli) common: CommonFlags,
+    pub(in crate::cli) isolate: Isolation,
+    pub(in crate::cli) cancel_grace: Option<Duration>,
+    pub(in crate::cli) turn_timeout: Option<Duration>,
+    /// Those of the command line, each with its name. The one with none has the usual paths.
+    pub(in crate::cli) commands: Vec<(Option<String>, Vec<OsString>)>,
+    /// Whether the one client is on stdio, so that the servers' HTTP fronts serve the merger alone.
+    pub(in crate::cli) is_stdio: bool,
+}
+
+impl ServingFlags {
+    pub(in crate::cli) fn guards(&self) -> GuardCheck<'_> {
+        GuardCheck { listener: (!self.is_stdio).then_some(&self.listener), policy: &self.common.policy }
+    }
+
+    pub(in crate::cli) fn server_plan(
+        &self,
+        mut server: ChosenServer,
+        name: Option<&str>,
+        warnings: &mut Vec<String>,
+    ) -> Result<ServerPlan> {
+        server.remote.ping_interval = self.listener.ping_interval();
+        let http = Http { links: self.merge.merge, ..self.http() };
+        let mut plan = self.common.server_plan(Front::Http(http), server, name, warnings)?;
+        let timeouts = &mut plan.config.timeouts;
+        timeouts.cancel_grace = self.cancel_grace.unwrap_or(timeouts.cancel_grace);
+        timeouts.turn = self.turn_timeout.unwrap_or(timeouts.turn);
+        self.merge.make_lazy(&mut plan)?;
+        Ok(plan)
+    }
+
+    /// `client` is the command that is to talk over stdio, if the bridge's own streams are not.
+    pub(in crate::cli) fn into_set_plan(
+        self,
+        client: Option<Launch>,
+        mut warnings: Vec<String>,
+    ) -> Result<(Plan, LogFlags)> {
+        let has_default = self.commands.iter().any(|(name, _)| name.is_none());
+        ensure!(
+            !(self.merge.merge && has_default),
+            usage("--merge serves the whole list at the usual path; put the command in the list")
+        );
+        let source = self.list.file().filter(|_| self.merge.watch).map(Source::trusted);
+        let version = source.as_ref().map(Source::version);
+        let (servers, listener) = self.servers(&mut warnings)?;
+        let front = listener.map_or(SetFront::Stdio { client }, |listener| SetFront::Http(listener.into()));
+        let merger = self.merge.merge.then(|| self.merger(&servers)).transpose()?;
+        let (mut plan, logging) =
+            self.common.plan(Mode::ServerSet(SetPlan { front, servers, merger, list: None }), warnings);
+        if let (Mode::ServerSet(set), Some((source, version))) = (&mut plan.mode, source.zip(version)) {
+            let read = Box::new(move |warnings: &mut Vec<String>| Ok(self.servers(warnings)?.0));
+            set.list = Some(WatchedList { source, version, read });
+        }
+        Ok((plan, logging))
+    }
+
+    fn http(&self) -> Http {
+        Http { isolate: self.isolate, ..self.listener.http(Http::default()) }
+    }
+
+    /// Each member applies the interceptors, the tool policy and the time-outs for itself.
+    fn merger(&self, servers: &[NamedPlan]) -> Result<ServerPlan> {
+        let front = if self.is_stdio { Front::Stdio { transparent: false } } else { Front::Http(self.http()) };
+        let mut config = self.common.config(front, Back::Merge)?;
+        (config.server, config.timeouts.call) = Default::default();
+        config.merge = Some(Merge { members_grant: Some(MEMBERS), ..self.merge.config() });
+        let mut plan = ServerPlan::bare(config, BackPlan::Merge(Default::default()));
+        let is_process = |plan: &ServerPlan| matches!(plan.back, BackPlan::Process(_));
+        let is_shared = self.isolate != Isolation::Session && servers.iter().flat_map(|it| &it.plan).any(is_process);
+        plan.notices.extend(is_shared.then(|| SHARED_ROOTS.into()));
+        Ok(plan)
+    }
+
+    fn servers(&self, warnings: &mut Vec<String>) -> Result<(Vec<NamedPlan>, Option<ListenerOptions>)> {
+        let mut members = self.members(warnings)?;
+        self.check(&members, warnings).map_err(|error| usage(format!("{error:#}")))?;
+        let mounts = members
+            .iter()
+            .map(|member| mount(member.name.as_deref()))
+            .chain(self.merge.merge.then(String::new))
+            .collect();
+        let backs = members.iter_mut().flat_map(|member| &mut member.server).map(|server| &mut server.back);
+        let listener =
+            (!self.is_stdio).then(|| listener_for(backs, false, &self.listener, self.common.max_message(), warnings));
+        let listener = listener.transpose()?.map(|listener| ListenerOptions { mounts, ..listener });
+
+        // The flags are every server's, and so is a mistake or a warning that shows here.
+        let (mut servers, mut of_flags) = (Vec::new(), Vec::new());
+        for Member { name, server, prefix, fingerprint } in members {
+            let plan = match server {
+                Ok(server) => {
+                    of_flags.clear();
+                    Ok(mounted(self.server_plan(server, name.as_deref(), &mut of_flags)?, name.as_deref()))
+                }
+                Err(error) => Err(error),
+            };
+            servers.push(NamedPlan { name, plan, prefix, fingerprint });
+        }
+        warnings.extend(of_flags);
+        let is_observed = servers.iter().flat_map(|server| &server.plan).any(|plan| plan.observers.want_stderr());
+        if is_observed && (servers.len() > 1 || self.merge.watch) {
+            return Err(usage("--record and --devtools work with only one server; pick it with --server NAME"));
+        }
+        Ok((servers, listener))
+    }
+
+    fn members(&self, warnings: &mut Vec<String>) -> Result<Vec<Member>> {
+        let (guards, remote, oauth) = (&self.guards(), &RemoteFlags::default(), &OAuthFlags::default());
+        let entry_flags = EntryFlags { child: Some(&self.child), sandbox: &self.child.sandbox, remote, oauth, guards };
+        let mut all = Vec::new();
+        for (name, command) in &self.commands {
+            let server = match self.child.launch(command.clone(), guards, warnings) {
+                Err(error) if name.is_none() => return Err(error),
+                launch => launch.map(|launch| BackPlan::Process(launch).into()),
+            };
+            all.push(Member { name: name.clone(), server, prefix: None, fingerprint: String::new() });
+        }
+        let has_default = self.merge.merge || all.iter().any(|member| member.name.is_none());
+        all.extend(members(&self.list, &entry_flags, has_default, warnings)?);
+        warnings.extend(self.list.file().and(self.child.sharing_warning()));
+        Ok(all)
+    }
+
+    fn check(&self, members: &[Member], warnings: &[String]) -> Result<()> {
+        ensure!(!self.common.interceptors.is_replay(), "--replay replaces one server; pick it with --server NAME");
+        // The log has not started, and these say why one was skipped.
+        let notes: String = warnings.iter().map(|note| format!(" ({note})")).collect();
+        ensure!(!members.is_empty(), "every server is disabled or skipped{notes}");
+        for (place, member) in members.iter().enumerate() {
+            let name = member.name.as_deref().unwrap_or_default();
+            ensure!(members[..place].iter().all(|earlier| earlier.name != member.name), "two servers are named {name}");
+            if let (Ok(ChosenServer { back: BackPlan::Process(launch), .. }), Some(file)) =
+                (&member.server, self.list.file())
+            {
+                ensure!(
+                    !(self.merge.watch && may_write(launch, file)),
+                    "the confined server {name} may write to {}, and under --watch could so start any command; \
+                     move the list, or add it to `denyWrite`",
+                    file.display()
+                );
+            }
+        }
+        let fault = |member: &Member| {
+            Some(format!("{}: {:#}", member.name.as_deref().unwrap_or_default(), member.server.as_ref().err()?))
+        };
+        let faults: Option<Vec<String>> = members.iter().map(fault).collect();
+        faults.map_or(Ok(()), |faults| Err(anyhow!("no server can be started: {}", faults.join("; "))))
+    }
+}
+
+/// With its paths below those of its name.
+fn mounted(mut plan: ServerPlan, name: Option<&str>) -> ServerPlan {
+    if let Front::Http(http) = &mut plan.config.front {
+        for path in [&mut http.path, &mut http.sse_path, &mut http.message_path] {
+            path.insert_str(0, &mount(name));
+        }
+    }
+    plan
+}
