@@ -42,16 +42,18 @@ for (const revision of [LEGACY, MODERN]) {
 }
 
 test("search_tools has a fitting tool among its first five for three quarters of the queries", async (t) => {
-  const { queries } = JSON.parse(readFileSync(new URL("search-queries.json", import.meta.url), "utf8"));
+  const { tuning, heldOut } = JSON.parse(readFileSync(new URL("search-queries.json", import.meta.url), "utf8"));
   const { url, bridge } = await serve(t, ["--search", ...merging(new Home(t, { "list.json": { mcpServers: REAL_SERVERS } }))]);
   await bridge.logged(new RegExp(`(the server is ready[^]*){${Object.keys(REAL_SERVERS).length}}`));
   const { sdk } = await connectClient(t, LEGACY, { url });
   await sdk.listTools();
-  const missed = [];
-  for (const [query, ...fitting] of queries) {
-    const { structuredContent } = await sdk.callTool({ name: "search_tools", arguments: { query } });
-    if (!structuredContent.tools.some(({ name }) => fitting.includes(name))) missed.push(query);
+  for (const [set, queries] of Object.entries({ tuning, heldOut })) {
+    let found = 0;
+    for (const [query, ...fitting] of queries) {
+      const { structuredContent } = await sdk.callTool({ name: "search_tools", arguments: { query } });
+      found += Number(structuredContent.tools.some(({ name }) => fitting.includes(name)));
+    }
+    t.diagnostic(`found ${found} of ${queries.length} in ${set}`);
+    assert.ok(found >= 0.75 * queries.length, `${found} in ${set}`);
   }
-  t.diagnostic(`found ${queries.length - missed.length} of ${queries.length}`);
-  assert.ok(missed.length <= queries.length / 4, missed.join("\n"));
 });

@@ -72,7 +72,12 @@ impl Merger {
             self.advance(io);
             return Ok(());
         }
-        if routing::subject_of(&request).is_some() && !(is_legacy && method.is_about_task()) {
+        let is_of_era = if is_legacy {
+            !method.is_about_task()
+        } else {
+            !matches!(method, Method::Subscribe | Method::Unsubscribe)
+        };
+        if is_of_era && routing::subject_of(&request).is_some() {
             if self.route(io, request, false) {
                 self.advance(io);
             }
