@@ -84,6 +84,13 @@ impl Rig {
         Ok(())
     }
 
+    /// Another client opens a session, makes one call, and leaves the session open.
+    pub async fn visit(&self, address: Address) -> Result<()> {
+        let mut client = Client::Http(HttpClient::new(self.port, address, Era::Legacy, None));
+        client.greet().await?;
+        client.run(&Call::small(), 1, Until::Calls(1)).await.map(drop)
+    }
+
     pub fn pid(&self) -> u32 {
         self.bridge.id()
     }

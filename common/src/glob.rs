@@ -1,4 +1,54 @@
-//! What counts as a glob of tool names, wherever one is configured.
+//! Globs of names, wherever one is configured.
+
+/// Eight times what the specification recommends for a tool. It bounds the work of matching.
+pub const MAX_NAME: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Glob {
+    pub text: String,
+    /// A denial does, since a server may too. What is allowed does not, since a server may not.
+    ignores_case: bool,
+    letters: Vec<char>,
+}
+
+impl Glob {
+    pub fn allowing(text: &str) -> Self {
+        Self { letters: text.chars().collect(), text: text.into(), ignores_case: false }
+    }
+
+    pub fn denying(text: &str) -> Self {
+        Self { letters: folded(text), text: text.into(), ignores_case: true }
+    }
+
+    pub fn matches_all(&self) -> bool {
+        self.text.bytes().all(|byte| byte == b'*') && !self.text.is_empty()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.matches_all()
+            || matches(&self.letters, &if self.ignores_case { folded(name) } else { name.chars().collect() })
+    }
+}
+
+/// Whether a server might read it as another name: it may trim one, end it at a NUL, or drop half of a surrogate pair.
+pub fn is_unclear(name: &str) -> bool {
+    let is_odd = |letter: char| letter.is_control() || matches!(letter, '\u{feff}' | '\u{fffd}');
+    name.len() > MAX_NAME || name.trim() != name || name.contains(is_odd)
+}
+
+/// In lower case, if it is ASCII or one of the letters that case folding maps into ASCII.
+pub fn fold(letter: char) -> char {
+    match letter {
+        'ſ' => 's',
+        '\u{212a}' => 'k',
+        'ı' | 'İ' => 'i',
+        _ => letter.to_ascii_lowercase(),
+    }
+}
+
+pub fn folded(text: &str) -> Vec<char> {
+    text.chars().map(fold).flat_map(char::to_lowercase).collect()
+}
 
 /// Refuses what its author may take for a pattern, and would match nothing: a denial must not lapse.
 pub fn check_tool_glob(glob: &str) -> Result<(), String> {
@@ -12,4 +62,27 @@ pub fn check_tool_glob(glob: &str) -> Result<(), String> {
         Some(letter) => Err(format!("the tool glob {glob} has a {letter}, but only * and ? are patterns")),
         None => Ok(()),
     }
+}
+
+fn matches(glob: &[char], name: &[char]) -> bool {
+    let (mut in_glob, mut in_name) = (0, 0);
+    // Only the latest star is ever given more of the name, so no glob takes exponential time.
+    let mut after_star = None;
+    while in_name < name.len() {
+        match (glob.get(in_glob), after_star) {
+            (Some('*'), _) => {
+                in_glob += 1;
+                after_star = Some((in_glob, in_name));
+            }
+            (Some(&letter), _) if letter == '?' || letter == name[in_name] => {
+                (in_glob, in_name) = (in_glob + 1, in_name + 1)
+            }
+            (_, Some((resume, taken))) => {
+                (in_glob, in_name) = (resume, taken + 1);
+                after_star = Some((in_glob, in_name));
+            }
+            (_, None) => return false,
+        }
+    }
+    glob[in_glob..].iter().all(|letter| *letter == '*')
 }

@@ -3,10 +3,11 @@
 mod backoff;
 pub mod code;
 pub mod config;
-mod glob;
+pub mod glob;
 pub mod headers;
 pub mod redaction;
 pub mod redirect;
+pub mod rights;
 mod throttle;
 pub mod units;
 pub mod url;

@@ -20,6 +20,8 @@ pub const MEMO_HEADER: &str = "mcp-bridge-memo";
 /// On a request of a replica that merges, for our host: the place of its server in the list.
 pub const SERVER_HEADER: &str = "mcp-bridge-server";
 pub const MEMO_VARIABLE: &str = "MCP_BRIDGE_MEMO";
+/// In which our host gives a replica the rights of its one caller.
+pub const RIGHTS_VARIABLE: &str = "MCP_BRIDGE_RIGHTS";
 
 /// The request headers that the core never sees.
 pub const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "proxy-authorization", "x-api-key", "cookie"];
@@ -32,6 +34,8 @@ pub struct Rules {
     pub origins: Vec<String>,
     pub allows_any_origin: bool,
     pub api_keys: Vec<String>,
+    /// Whether there are other keys too, which the driver looks up.
+    pub has_named_keys: bool,
     /// Whether `Authorization` is the server's to read. Then it cannot carry our key.
     pub forwards_authorization: bool,
     /// Requests a second for each caller.
@@ -45,10 +49,13 @@ impl Rules {
         else {
             return caller;
         };
-        let digest = Sha256::new().chain_update("mcp-bridge api key ").chain_update(key).finalize();
-        // The top two bits keep it apart from those of tokens, and from nobody's.
-        digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) >> 2 | 1 << 62
+        number_of_key(&Sha256::new().chain_update("mcp-bridge api key ").chain_update(key).finalize().into())
     }
+}
+
+/// The top two bits keep it apart from those of tokens, and from nobody's.
+pub fn number_of_key(digest: &[u8; 32]) -> u64 {
+    digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) >> 2 | 1 << 62
 }
 
 /// What the rules look at.
@@ -77,6 +84,12 @@ impl<'a> Request<'a> {
             requested_headers: (method == "OPTIONS").then(|| field("access-control-request-headers")).flatten(),
             peer: 0,
         }
+    }
+
+    /// The SHA-256 of each text in it that may be a key.
+    pub fn key_digests(&self, rules: &Rules) -> impl Iterator<Item = [u8; 32]> + use<'a> {
+        let offered = [self.bearer().filter(|_| !rules.forwards_authorization), self.api_key];
+        offered.into_iter().flatten().map(|key| Sha256::digest(key).into())
     }
 
     /// The token in `Authorization: Bearer TOKEN`.
@@ -163,11 +176,17 @@ impl Gate {
 
     /// Applies every rule. `now` is in seconds, from any start.
     pub fn judge(&mut self, request: &Request, now: f64) -> Verdict {
+        self.judge_with(request, None, now)
+    }
+
+    /// `named` is the caller whose named key the request has, if any.
+    pub fn judge_with(&mut self, request: &Request, named: Option<u64>, now: f64) -> Verdict {
         let mut headers = match self.screen(request) {
             Ok(headers) => headers,
             Err(answer) => return Verdict::Answer(answer),
         };
-        let Some(caller) = self.key_holder(request).or(self.key_digests.is_empty().then_some(0)) else {
+        let is_open = self.key_digests.is_empty() && !self.rules.has_named_keys;
+        let Some(caller) = named.or_else(|| self.key_holder(request)).or(is_open.then_some(0)) else {
             headers.push(("www-authenticate", r#"Bearer realm="mcp-bridge""#.into()));
             let reason = match self.rules.forwards_authorization {
                 true => "unauthorized: send the API key in X-API-Key",
@@ -243,14 +262,9 @@ impl Gate {
         if self.key_digests.is_empty() {
             return None;
         }
-        [request.bearer().filter(|_| !self.rules.forwards_authorization), request.api_key]
-            .into_iter()
-            .flatten()
-            .find_map(|offered| {
-                let offered = Sha256::digest(offered);
-                (1..).zip(&self.key_digests).fold(None, |found, (caller, key)| {
-                    if key.ct_eq(&offered[..]).into() { Some(caller) } else { found }
-                })
-            })
+        request.key_digests(&self.rules).find_map(|offered| {
+            let keys = (1..).zip(&self.key_digests);
+            keys.fold(None, |found, (caller, key)| if key.ct_eq(&offered).into() { Some(caller) } else { found })
+        })
     }
 }

@@ -35,6 +35,7 @@ mod io;
 
 mod wire;
 
+mod access;
 mod bindings;
 mod heap;
 mod ids;

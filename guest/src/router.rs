@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mcp_bridge_common::config::{self, Back, Config, OnError};
 
+use crate::access::{Access, CALLERS};
 use crate::front::{Front, refuse_late};
 use crate::ids::TimerId;
 use crate::io::{Io, Pipeline, Timer};
@@ -46,12 +47,14 @@ impl Router {
             starts_shared: !is_stdio
                 && config.back == Back::Process
                 && !config.isolates_sessions()
+                && !config.isolates_callers()
                 && config.server.lazy.is_none(),
             reports_unreachable: is_stdio,
             on_error: config.server.on_error,
             drain_timeout: config.timeouts.drain,
         };
-        let (front, upstreams, timer) = (Box::new(front), Upstreams::new(upstream), io.timer(TimerId::Shutdown));
+        let (front, upstreams, timer) =
+            (Box::new(front), Upstreams::new(upstream, Access::new(config)), io.timer(TimerId::Shutdown));
         Self { front, upstreams, settings, phase: Phase::Serving, timer }
     }
 
@@ -94,6 +97,7 @@ impl Router {
 
 impl Pipeline for Router {
     fn start(&mut self, io: &mut Io) {
+        self.upstreams.access.start(io);
         if self.settings.starts_shared {
             self.upstreams.start_shared(io);
         }
@@ -105,6 +109,11 @@ impl Pipeline for Router {
                 self.front.begin_draining();
                 self.timer.set(io.now + self.settings.drain_timeout);
                 self.phase = Phase::Draining;
+            }
+            Some(CALLERS) if let Event::Data(chunk) = &event => {
+                for caller in self.upstreams.update_callers(&chunk.bytes) {
+                    self.front.dismiss(io, &mut self.upstreams, caller);
+                }
             }
             Some(channel) if channel % 2 == 1 => self.upstreams.handle_event(io, channel, event),
             Some(_) if self.is_open() => self.front.handle_event(io, &mut self.upstreams, event),

@@ -64,6 +64,8 @@ fn run(command: Command) -> Result<i32> {
         }
         Command::Doctor(doctor) => doctor::run(doctor.0.into_plan()?),
         Command::Pins(pins) => commands::pins::run(&pins.into_review()).map(|()| 0),
+        Command::Keys(keys) => keys.run().map(|()| 0),
+        Command::Access(access) => access.run(),
         Command::Completions { shell } => cli::print_completions(shell).map(|()| 0),
         Command::DemoServer => demo::serve().map(|()| 0),
     }

@@ -1,6 +1,6 @@
 // Published servers behind one merger, with the official clients.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { BRIDGE, serve } from "../support/bridge.ts";
@@ -24,6 +24,14 @@ for (const [route, reach] of Object.entries({
     assert.equal(await call("files__read_text_file", { path: home.path("notes/one") }), "a note");
   });
 }
+
+test("under --lazy, the filesystem server has its roots for the very call that wakes it", async (t) => {
+  const home = new Home(t, { "list.json": { mcpServers: { files } }, "notes/one": "a note" });
+  const start = (...flags) => connectClient(t, LEGACY, { command: ["env", `HOME=${home.root}`, BRIDGE, "connect", "--log-level", "error", ...flags, ...merging(home)] }, { root: pathToFileURL(home.path("notes")).href });
+  await (await start("--lazy")).sdk.listTools();
+  await until(() => readdirSync(home.root, { recursive: true }).some((path) => /catalogs.*\.json$/.test(path)), "a catalog");
+  assert.equal(await (await start("--lazy")).call("files__read_text_file", { path: home.path("notes/one") }), "a note");
+});
 
 test("where the filesystem server is shared, the log says why it has no roots, and what to set", async (t) => {
   const { bridge } = await serve(t, merging(new Home(t, { "list.json": { mcpServers: { files } } })));

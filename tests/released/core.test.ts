@@ -4,12 +4,13 @@ import { existsSync, globSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { BRIDGE } from "../support/bridge.ts";
+import { BRIDGE, runToEnd } from "../support/bridge.ts";
 import { Children } from "../support/children.ts";
 import { freePort, SECRET, startOn } from "../support/edge.ts";
 import { postModern, Session } from "../support/http-client.ts";
 import { callTool, Code, echo, modern, textOf } from "../support/messages.ts";
 import { Remote } from "../support/remote.ts";
+import { Home } from "../support/server-lists.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { SHARED_CACHE } from "../support/wasm.ts";
 import { outlineOf, readFixture } from "./fixtures.ts";
@@ -25,6 +26,15 @@ function run(verb, ...args) {
 async function assertBridges(ask) {
   assert.equal(textOf(await ask(echo(1, "hello"))), "hello");
   assert.equal((await ask(callTool(2, "wipe"))).error.code, Code.invalidParams);
+}
+
+for (const [flags, named] of [[["--access", "access.yaml"], "--access"], [["--isolate", "caller"], "--isolate caller"]]) {
+  test(`the released core does not claim ${named}, and so is refused with it`, async (t) => {
+    const home = new Home(t, { "access.yaml": "roles: {}" });
+    const { code, stderr } = await runToEnd(t, run("serve", "--demo", "--port", "0", ...KEYS, ...flags), { ...home.options(SHARED_CACHE), expectedMs: 120_000 });
+    assert.equal(code, 1);
+    assert.ok(stderr.includes(`does not say that it enforces ${named};`), stderr);
+  });
 }
 
 test("each released interface is as it was, and each world has lost nothing", () => {

@@ -56,6 +56,11 @@ export class Reply extends Inbox {
     return this.opened();
   }
 
+  /** Where a client of HTTP+SSE is to post. */
+  endpoint(): Promise<string> {
+    return until(() => this.events.find(({ event }) => event === "endpoint")?.data, "an endpoint");
+  }
+
   /** Drops the connection, and gives the id from which to resume. */
   close(): string | undefined {
     this.#request.destroy();

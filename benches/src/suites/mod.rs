@@ -8,6 +8,7 @@ mod merged;
 mod neighbours;
 mod relay;
 mod rivals;
+mod roles;
 mod sandboxed;
 mod scaling;
 mod sessions;
@@ -52,6 +53,8 @@ pub enum Suite {
     Confined,
     /// The cost of `--merge`, for a call and for a member
     Merged,
+    /// The cost of named keys and roles
+    Roles,
     /// The cost of checking OAuth tokens, and of a stored login
     Tokens,
 }
@@ -72,6 +75,7 @@ impl Suite {
             Self::Sandboxed => sandboxed::run(effort).await,
             Self::Confined => confined::run(effort).await,
             Self::Merged => merged::run(effort).await,
+            Self::Roles => roles::run(effort).await,
             Self::Tokens => tokens::run(effort).await,
         }
     }

@@ -45,6 +45,9 @@ pub struct Http {
     /// Read it with [`Self::max_sessions`], since its default depends on `isolate`.
     #[serde(deserialize_with = "values::some_count", skip_serializing_if = "Option::is_none")]
     pub max_sessions: Option<usize>,
+    /// How many callers may have a process of their own. Read it with [`Self::max_isolated`].
+    #[serde(deserialize_with = "values::some_count", skip_serializing_if = "Option::is_none")]
+    pub max_isolated: Option<usize>,
     #[serde(deserialize_with = "values::count")]
     pub resume_buffer: usize,
     #[serde(with = "values::seconds")]
@@ -59,6 +62,7 @@ pub struct Http {
 pub enum Isolation {
     #[default]
     None,
+    Caller,
     Session,
 }
 
@@ -70,6 +74,10 @@ impl Http {
     /// The defaults of a replica. A sealed id cannot be renewed, so its time is counted from its start.
     pub fn for_edge() -> Self {
         Self { session_timeout: Duration::from_secs(86_400), ..Self::default() }
+    }
+
+    pub fn max_isolated(&self) -> usize {
+        self.max_isolated.unwrap_or(64)
     }
 
     pub fn max_sessions(&self) -> usize {
@@ -95,6 +103,7 @@ impl Default for Http {
             metrics: false,
             links: false,
             max_sessions: None,
+            max_isolated: None,
             resume_buffer: 1 << 20,
             keep_alive: Duration::from_secs(15),
             session_timeout: Duration::from_secs(1800),

@@ -10,11 +10,21 @@ pub enum Guard {
     Isolation,
     /// Both sides of a link. A core that lacks it would serve nothing.
     Merge,
+    Roles,
+    CallerIsolation,
 }
 
 impl Guard {
-    pub const ALL: [Self; 6] =
-        [Self::ToolRules, Self::ToolPins, Self::Plugins, Self::BlockUnmocked, Self::Isolation, Self::Merge];
+    pub const ALL: [Self; 8] = [
+        Self::ToolRules,
+        Self::ToolPins,
+        Self::Plugins,
+        Self::BlockUnmocked,
+        Self::Isolation,
+        Self::Merge,
+        Self::Roles,
+        Self::CallerIsolation,
+    ];
 
     /// As a core claims it.
     pub fn name(self) -> &'static str {
@@ -25,6 +35,8 @@ impl Guard {
             Self::BlockUnmocked => "block-unmocked",
             Self::Isolation => "isolation",
             Self::Merge => "merge",
+            Self::Roles => "roles",
+            Self::CallerIsolation => "caller-isolation",
         }
     }
 
@@ -37,6 +49,8 @@ impl Guard {
             Self::BlockUnmocked => "--block-unmocked",
             Self::Isolation => "--isolate session",
             Self::Merge => "--merge",
+            Self::Roles => "--access",
+            Self::CallerIsolation => "--isolate caller",
         }
     }
 

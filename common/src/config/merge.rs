@@ -39,16 +39,6 @@ impl Merge {
     pub const SHORTEST_NAME_LIMIT: usize = 16;
 }
 
-impl Member {
-    pub fn list_to_json(members: &[Self]) -> String {
-        serde_json::to_string(members).expect("every key is a string")
-    }
-
-    pub fn list_from_json(line: &[u8]) -> Option<Vec<Self>> {
-        Vec::deserialize(&serde_json::from_str::<serde_json::Value>(str::from_utf8(line).ok()?).ok()?).ok()
-    }
-}
-
 impl Default for Merge {
     fn default() -> Self {
         // Clients allow 64, and put a prefix of their own in front.

@@ -1,6 +1,7 @@
 //! What the host tells a core to do, with the defaults. It crosses as one flat JSON object, whose keys
 //! docs/cores.md lists. A released core reads those keys, so none may be renamed.
 
+mod access;
 mod back;
 mod front;
 mod guard;
@@ -9,6 +10,7 @@ mod limits;
 mod merge;
 mod values;
 
+pub use access::Access;
 pub use back::{Back, OnError, Remote, Transport, UploadMethod};
 pub use front::{Front, Http, Isolation};
 pub use guard::Guard;
@@ -37,6 +39,8 @@ pub struct Config {
     pub interception: Interception,
     #[serde(flatten)]
     pub policy: ToolPolicy,
+    #[serde(flatten)]
+    pub access: Access,
     #[serde(flatten)]
     pub limits: Limits,
     #[serde(flatten)]
@@ -132,6 +136,7 @@ impl Config {
             server: read(&keys)?,
             interception: read(&keys)?,
             policy: read(&keys)?,
+            access: read(&keys)?,
             limits: read(&keys)?,
             timeouts: read(&keys)?,
             reporting: read(&keys)?,
@@ -147,6 +152,10 @@ impl Config {
         self.http().is_some_and(|http| http.isolate == Isolation::Session || matches!(self.back, Back::Remote(_)))
     }
 
+    pub fn isolates_callers(&self) -> bool {
+        self.http().is_some_and(|http| http.isolate == Isolation::Caller)
+    }
+
     /// What must not lapse in silence under a core that ignores its keys.
     pub fn guards(&self) -> Vec<Guard> {
         let blocks = |interceptor: &Interceptor| matches!(interceptor, Interceptor::Mocks { block_unmocked: true, .. });
@@ -156,10 +165,17 @@ impl Config {
             Guard::Plugins => self.interception.has_plugins(),
             Guard::BlockUnmocked => self.interception.interceptors.iter().any(blocks),
             Guard::Isolation => self.http().is_some_and(|http| http.isolate == Isolation::Session),
+            Guard::Roles => self.access.roles,
+            Guard::CallerIsolation => self.isolates_callers(),
             Guard::Merge => self.back == Back::Merge,
         };
         Guard::ALL.into_iter().filter(is_asked_for).collect()
     }
+}
+
+/// For what else crosses as JSON. It goes by way of `Value`, so that the core holds one parser.
+pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Option<T> {
+    T::deserialize(&serde_json::from_str::<Value>(str::from_utf8(text).ok()?).ok()?).ok()
 }
 
 /// One part of the configuration, from among all the keys. The error names the key at fault.

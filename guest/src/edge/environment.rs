@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use mcp_bridge_common::config::{Back, Config, Front, Http, LogLevel, Merge, Remote, Server, ServerEra};
-use mcp_bridge_common::units;
-use mcp_bridge_gate::{MEMO_VARIABLE, Rules, normalize_origin};
+use mcp_bridge_common::rights::ExportedKey;
+use mcp_bridge_common::{config, units};
+use mcp_bridge_gate::{MEMO_VARIABLE, RIGHTS_VARIABLE, Rules, normalize_origin};
 
 use super::memo::Memo;
 use super::seal::Sealer;
@@ -33,6 +34,7 @@ pub(super) struct Environment {
 pub(super) struct GateSettings {
     pub(super) rules: Rules,
     pub(super) health_paths: Vec<String>,
+    pub(super) named_keys: Vec<ExportedKey>,
 }
 
 /// Those that have not been read yet.
@@ -49,6 +51,9 @@ impl Environment {
             None => (Vec::new(), vec![variables.target()?]),
         };
         let gate = hosted.is_none().then(|| variables.gate(&targets)).transpose()?;
+        config.access.roles |= gate.as_ref().is_some_and(|gate| gate.rules.has_named_keys);
+        let rights = hosted.and_then(|_| variables.take(RIGHTS_VARIABLE));
+        config.access.rights = rights.and_then(|rights| config::from_json(rights.as_bytes()));
         let secrets: Vec<String> = variables.list("MCP_BRIDGE_SECRET").map(Into::into).collect();
         if secrets.iter().any(|secret| secret.len() < SHORTEST_SECRET) {
             return Err(invalid("MCP_BRIDGE_SECRET", "each key must have 32 characters or more"));
@@ -154,7 +159,16 @@ impl<'a> Variables<'a> {
         if key == Some("") {
             return Err(invalid("MCP_BRIDGE_API_KEY", "it is empty"));
         }
-        if !self.switch("MCP_BRIDGE_NO_AUTH")? && key.is_none() && targets.iter().any(Target::has_credentials) {
+        let named_keys = self.0.remove("MCP_BRIDGE_CALLERS").map(|text| {
+            config::from_json(text.as_bytes())
+                .ok_or_else(|| invalid("MCP_BRIDGE_CALLERS", "it is not what `access export` prints"))
+        });
+        let named_keys = named_keys.transpose()?;
+        if !self.switch("MCP_BRIDGE_NO_AUTH")?
+            && key.is_none()
+            && named_keys.is_none()
+            && targets.iter().any(Target::has_credentials)
+        {
             return Err("anyone could use the bridge's credentials for the server; \
                         set MCP_BRIDGE_API_KEY, or confirm with MCP_BRIDGE_NO_AUTH=true"
                 .to_owned());
@@ -163,6 +177,7 @@ impl<'a> Variables<'a> {
         let mut rules = Rules {
             hosts: Some(hosts).filter(|hosts| !hosts.is_empty()),
             api_keys: key.into_iter().map(Into::into).collect(),
+            has_named_keys: named_keys.is_some(),
             forwards_authorization: targets[0].forwards_auth,
             ..Rules::default()
         };
@@ -176,7 +191,11 @@ impl<'a> Variables<'a> {
             }
         }
         let health = self.take("MCP_BRIDGE_HEALTH").unwrap_or("/health");
-        Ok(GateSettings { rules, health_paths: items(health).map(path).collect() })
+        Ok(GateSettings {
+            rules,
+            health_paths: items(health).map(path).collect(),
+            named_keys: named_keys.unwrap_or_default(),
+        })
     }
 
     /// Leaves the setting as it is unless the variable has a value.

@@ -17,11 +17,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use environment::{Environment, GateSettings};
-use mcp_bridge_common::config::Config;
+use environment::{Environment, GateSettings, NamedConfig};
+use mcp_bridge_common::config::{Access, Config};
 use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
 use memo::Memo;
 use merged::Merged;
+use seal::Sealer;
 use target::Target;
 
 use crate::bridge::Bridge;
@@ -37,24 +38,38 @@ const STALL: Duration = Duration::from_secs(60);
 
 /// A core for one HTTP request.
 pub fn for_request(environment: &[(String, String)], seed: &[u8]) -> Result<Bridge, String> {
-    let read = Environment::read(environment).and_then(|it| Ok((replica::upstream_settings(&it.config)?, it)));
-    let (upstream, Environment { config, gate, targets, members, sealer, memo }) = match read {
+    let read = Environment::read(environment).and_then(|it| replica::upstream_settings(&it.config).map(|_| it));
+    let Environment { config, gate, targets, members, sealer, memo } = match read {
         Ok(read) => read,
         Err(reason) => return Bridge::build(&Config::default(), seed, |_| Ok(Box::new(Misconfigured(reason)))),
     };
     Bridge::build(&config, seed, |io| {
-        let memo = Rc::new(memo);
-        let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer, memo.clone()), upstream);
-        let stall = io.timer(TimerId::StalledBody);
-        let names_server = gate.is_none() && !members.is_empty();
-        let router: Box<dyn Pipeline> =
-            if members.is_empty() { Box::new(router) } else { Box::new(Merged::new(io, router, members)) };
-        Ok(Box::new(Edge { router, gate, targets, names_server, memo, cors: Vec::new(), challenge: None, stall }))
+        let (names_server, stall) = (gate.is_none() && !members.is_empty(), io.timer(TimerId::StalledBody));
+        let (parts, memo) = (Some(Parts { config: config.clone(), members, sealer }), Rc::new(memo));
+        Ok(Box::new(Edge {
+            parts,
+            router: None,
+            gate,
+            targets,
+            names_server,
+            memo,
+            cors: Vec::new(),
+            challenge: None,
+            stall,
+        }))
     })
 }
 
+/// What the router is built from, once its caller is known.
+struct Parts {
+    config: Config,
+    members: Vec<NamedConfig>,
+    sealer: Sealer,
+}
+
 struct Edge {
-    router: Box<dyn Pipeline>,
+    parts: Option<Parts>,
+    router: Option<Box<dyn Pipeline>>,
     /// None where our host keeps the gate.
     gate: Option<GateSettings>,
     /// By the grant of a `fetch`. Only where there is just one can it get a client's own credentials.
@@ -70,6 +85,23 @@ struct Edge {
 }
 
 struct Misconfigured(String);
+
+impl Parts {
+    fn into_router(self, io: &Io, memo: Rc<Memo>) -> Box<dyn Pipeline> {
+        let Self { mut config, mut members, sealer } = self;
+        for (name, member) in &mut members {
+            member.access = Access { server_name: Some(name.clone()), ..config.access.clone() };
+        }
+        if let Some(merge) = config.merge.as_mut().filter(|_| config.access.roles) {
+            merge
+                .members
+                .retain(|member| config.access.rights.as_ref().is_some_and(|it| !it.at(&member.name).is_empty()));
+        }
+        let upstream = replica::upstream_settings(&config).expect("they were checked when they were read");
+        let router = Router::new(io, &config, replica::ReplicaFront::new(io, &config, sealer, memo), upstream);
+        if members.is_empty() { Box::new(router) } else { Box::new(Merged::new(io, router, members)) }
+    }
+}
 
 impl Edge {
     fn admit(&mut self, io: &Io, mut request: Request) -> Result<Request, Answer> {
@@ -89,8 +121,18 @@ impl Edge {
         if let Some(value) = seen.authorization.filter(|_| self.targets[0].forwards_auth) {
             self.targets[0].headers.push(("authorization".to_owned(), value.to_owned()));
         }
+        let named = seen.key_digests(&settings.rules).filter(|_| settings.rules.has_named_keys).find_map(|digest| {
+            let hex = String::from_iter(digest.map(|byte| format!("{byte:02x}")));
+            let key = settings
+                .named_keys
+                .iter()
+                .find(|key| key.sha256 == hex && key.expires.is_none_or(|at| at > io.now.as_secs()))?;
+            Some((gate::number_of_key(&digest), key.rights.clone()))
+        });
+        let (named, rights) = named.unzip();
+        self.parts.iter_mut().for_each(|parts| parts.config.access.rights.clone_from(&rights));
         let place;
-        match Gate::new(settings.rules.clone()).judge(&seen, io.now.as_secs_f64()) {
+        match Gate::new(settings.rules.clone()).judge_with(&seen, named, io.now.as_secs_f64()) {
             Verdict::Admit { caller, headers } => (place, self.cors) = (caller, headers),
             Verdict::Answer(answer) => return Err(answer),
         }
@@ -102,13 +144,10 @@ impl Edge {
         Ok(request)
     }
 
-    fn redact(&self, text: String) -> String {
-        self.targets.iter().fold(text, |text, target| target.redact(text))
-    }
-
     /// Runs the router, and completes its actions as a host would.
     fn relay(&mut self, io: &mut Io, work: impl FnOnce(&mut dyn Pipeline, &mut Io)) {
-        let mut actions = VecDeque::from(io.capture(|io| work(&mut *self.router, io)));
+        let Some(router) = &mut self.router else { return };
+        let mut actions = VecDeque::from(io.capture(|io| work(&mut **router, io)));
         while let Some(action) = actions.pop_front() {
             match action {
                 Action::Fetch(fetch) => match self.targets[fetch.grant as usize].resolve(fetch.target.as_deref()) {
@@ -120,7 +159,7 @@ impl Edge {
                     }
                     Err(reason) => {
                         let refusal = Failure { channel: fetch.channel, kind: FailureKind::Refused, reason };
-                        actions.extend(io.capture(|io| self.router.handle_event(io, Event::Failed(refusal))));
+                        actions.extend(io.capture(|io| router.handle_event(io, Event::Failed(refusal))));
                     }
                 },
                 Action::Reply(mut reply) => {
@@ -133,7 +172,7 @@ impl Edge {
                     reply.headers.extend(self.memo.take_update().map(|memo| (gate::MEMO_HEADER.to_owned(), memo)));
                     io.act(Action::Reply(reply));
                 }
-                Action::Log(line) => io.act(log_line(line.level, &self.redact(line.text))),
+                Action::Log(line) => io.act(log_line(line.level, &redact(&self.targets, line.text))),
                 _ => io.act(action),
             }
         }
@@ -144,7 +183,10 @@ impl Pipeline for Edge {
     fn handle_event(&mut self, io: &mut Io, mut event: Event) {
         match event {
             Event::Request(request) => match self.admit(io, request) {
-                Ok(request) => event = Event::Request(request),
+                Ok(request) => {
+                    self.router = self.parts.take().map(|parts| parts.into_router(io, self.memo.clone()));
+                    event = Event::Request(request);
+                }
                 Err(answer) => return conclude(io, answer),
             },
             Event::Response(ref response) if self.targets[0].forwards_auth && matches!(response.status, 401 | 403) => {
@@ -152,7 +194,9 @@ impl Pipeline for Edge {
                 self.challenge = Some((response.status, fields.cloned().collect()));
             }
             Event::Response(ref response) if matches!(response.status, 400 | 404 | 405) => self.memo.doubt(io.now),
-            Event::Failed(ref mut failure) => failure.reason = self.redact(std::mem::take(&mut failure.reason)),
+            Event::Failed(ref mut failure) => {
+                failure.reason = redact(&self.targets, std::mem::take(&mut failure.reason))
+            }
             _ => {}
         }
         match event {
@@ -185,6 +229,10 @@ impl Pipeline for Misconfigured {
     fn handle_event(&mut self, _: &mut Io, _: Event) {}
 
     fn handle_timer(&mut self, _: &mut Io, _: TimerId) {}
+}
+
+fn redact(targets: &[Target], text: String) -> String {
+    targets.iter().fold(text, |text, target| target.redact(text))
 }
 
 /// Replies in the router's place. No action after `exit` is performed.

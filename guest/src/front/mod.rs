@@ -10,7 +10,7 @@ pub(crate) use http::{
 };
 pub(crate) use stdio::StdioFront;
 
-use crate::ids::FrontTimer;
+use crate::ids::{CallerId, FrontTimer};
 use crate::io::Io;
 use crate::machine::Event;
 use crate::upstream::{Delivery, Upstreams};
@@ -20,6 +20,8 @@ pub(crate) trait Front {
     fn handle_event(&mut self, io: &mut Io, upstreams: &mut Upstreams, event: Event);
     fn handle_delivery(&mut self, io: &mut Io, upstreams: &mut Upstreams, delivery: Delivery);
     fn handle_timer(&mut self, _: &mut Io, _: &mut Upstreams, _: FrontTimer) {}
+    /// Ends all that a revoked caller has.
+    fn dismiss(&mut self, _: &mut Io, _: &mut Upstreams, _: CallerId) {}
     /// Goes on with something that had to wait, if it can go now. Returns whether it did.
     fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool;
     /// Refuses new requests from now on.

@@ -84,11 +84,7 @@ impl Member {
     }
 
     pub(super) fn open(&mut self, io: &mut Io, upstream: UpstreamId, caller: CallerId, is_session: bool) -> Channel {
-        let channel = io.new_channel(upstream);
-        let mut fields = headers([(LINK_CALLER_HEADER, caller.to_string().as_str())]);
-        fields.extend(is_session.then(|| (LINK_SESSION_HEADER.into(), String::new())));
-        let (grant, method) = (self.grant, LINK_METHOD.into());
-        io.act(Action::Fetch(Fetch { channel, grant, method, target: None, headers: fields, body: None }));
+        let channel = open_link(io, upstream, self.grant, caller, is_session);
         if let Health::Unknown = self.health {
             self.health = Health::Starting { until: io.now + WAIT_FOR_START };
         }
@@ -132,4 +128,19 @@ impl Member {
     pub(super) fn may_have(&self, capability: &str) -> bool {
         self.description.is_none() || self.capability(&[capability]).is_some()
     }
+}
+
+/// To a member, or to the list of those that this caller has.
+pub(super) fn open_link(
+    io: &mut Io,
+    upstream: UpstreamId,
+    grant: Grant,
+    caller: CallerId,
+    is_session: bool,
+) -> Channel {
+    let channel = io.new_channel(upstream);
+    let mut headers = headers([(LINK_CALLER_HEADER, caller.to_string().as_str())]);
+    headers.extend(is_session.then(|| (LINK_SESSION_HEADER.into(), String::new())));
+    io.act(Action::Fetch(Fetch { channel, grant, method: LINK_METHOD.into(), target: None, headers, body: None }));
+    channel
 }

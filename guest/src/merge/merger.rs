@@ -6,7 +6,7 @@ use super::calls::Calls;
 use super::description::describe;
 use super::listens::Listens;
 use super::lists::{Gathering, Lists, Purpose, change_of};
-use super::member::Health;
+use super::member::{Health, open_link};
 use super::members::{Members, is_outage};
 use super::routing::{self, Route};
 use super::search::{self, SearchCall};
@@ -35,7 +35,8 @@ pub(crate) struct Merger {
 
 impl Merger {
     pub(crate) fn new(io: &mut Io, upstream: UpstreamId, caller: CallerId, settings: Settings) -> Self {
-        let open = |grant| (io.open(upstream, grant), LineReader::new(settings.limits.max_message));
+        let open =
+            |grant| (open_link(io, upstream, grant, caller, false), LineReader::new(settings.limits.max_message));
         let updates = settings.merge.members_grant.map(open);
         let (calls, lists, listens, openers, owes_description) = Default::default();
         let (members, early) = (Members::new(io, upstream, caller, settings), updates.as_ref().map(|_| Vec::new()));
@@ -77,7 +78,7 @@ impl Merger {
         } else {
             !matches!(method, Method::Subscribe | Method::Unsubscribe)
         };
-        if is_of_era && routing::subject_of(&request).is_some() {
+        if is_of_era && mcp::subject_of(&request).is_some() {
             if self.route(io, request, false) {
                 self.advance(io);
             }
@@ -126,7 +127,7 @@ impl Merger {
 
     /// Returns whether it has to wait for a list.
     fn route(&mut self, io: &mut Io, mut request: Message, has_listed: bool) -> bool {
-        let (members, Some((place, list)), Some(id)) = (&mut self.members, routing::subject_of(&request), request.id())
+        let (members, Some((place, list)), Some(id)) = (&mut self.members, mcp::subject_of(&request), request.id())
         else {
             return false;
         };
@@ -325,7 +326,7 @@ impl Transport for Merger {
         if let (Some((_, lines)), Event::Data(chunk)) =
             (self.updates.as_mut().filter(|it| Some(it.0) == channel), &event)
         {
-            let last = lines.push(&chunk.bytes).pop().and_then(|line| config::Member::list_from_json(&line.ok()?));
+            let last = lines.push(&chunk.bytes).pop().and_then(|line| config::from_json::<Vec<_>>(&line.ok()?));
             return last.into_iter().for_each(|listed| self.update_members(io, &listed));
         }
         let Some(member) = self.members.all.iter_mut().find(|member| member.channel == channel) else { return };

@@ -8,7 +8,7 @@ use super::members::Members;
 use super::names::may_be_hashed;
 use super::uris::{APP_PLACES, escaped};
 use crate::json::Json;
-use crate::wire::{Fault, Message, Method, code};
+use crate::wire::{Fault, Method, code, mcp};
 
 pub(super) enum Route {
     /// With the member's own name, URI or id.
@@ -16,20 +16,6 @@ pub(super) enum Route {
     /// It can be told once these members have given these lists.
     AfterList(Method, Vec<Grant>),
     Refused(Fault),
-}
-
-/// Where a request names what it is about, and the list in which that stands.
-pub(super) fn subject_of(request: &Message) -> Option<(&'static [&'static str], Method)> {
-    let is_of_prompt = || request.get(&["params", "ref", "type"]).is_some_and(|kind| kind.is("ref/prompt"));
-    Some(match request.method() {
-        Method::CallTool => (&["params", "name"], Method::ListTools),
-        Method::GetPrompt => (&["params", "name"], Method::ListPrompts),
-        Method::Complete if is_of_prompt() => (&["params", "ref", "name"], Method::ListPrompts),
-        Method::Complete => (&["params", "ref", "uri"], Method::ListResources),
-        Method::ReadResource | Method::Subscribe | Method::Unsubscribe => (&["params", "uri"], Method::ListResources),
-        Method::GetTask | Method::UpdateTask | Method::CancelTask => (&["params", "taskId"], Method::ListTasks),
-        _ => return None,
-    })
 }
 
 /// `has_listed` says that the lists were asked for on this request's account, so that it is now or never.
@@ -69,8 +55,7 @@ fn by_name(members: &Members, list: Method, shown: &str, has_listed: bool) -> Ro
     let unlisted = |member: &Member| Some(Route::To(member.grant, member.names.own(shown)?.into()));
     let route = nearest.filter(|_| best > Some(0)).and_then(unlisted).or_else(of_app).or_else(|| unlisted(nearest?));
     route.unwrap_or_else(|| {
-        let kind = if list == Method::ListTools { "tool" } else { "prompt" };
-        let unknown = || Fault::new(code::INVALID_PARAMS, format!("Unknown {kind}: {shown:.200}"));
+        let unknown = || mcp::unknown(list, shown, !members.is_legacy());
         Route::Refused(candidates.iter().find_map(|member| member.outage()).unwrap_or_else(unknown))
     })
 }
@@ -110,8 +95,7 @@ fn by_uri(members: &Members, shown: &str, has_listed: bool) -> Route {
     if !has_listed && !candidates.is_empty() {
         return Route::AfterList(Method::ListResources, candidates.iter().map(|member| member.grant).collect());
     }
-    let code = if members.is_legacy() { code::RESOURCE_NOT_FOUND } else { code::INVALID_PARAMS };
-    Route::Refused(Fault::new(code, format!("Resource not found: {shown:.200}")))
+    Route::Refused(mcp::unknown(Method::ListResources, shown, !members.is_legacy()))
 }
 
 fn by_task(members: &Members, shown: &str) -> Route {

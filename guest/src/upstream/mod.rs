@@ -28,6 +28,7 @@ pub(crate) use mux::{Coverage, Profile};
 use request_log::RequestLog;
 pub(crate) use server::ServerInfo;
 
+use crate::access::Access;
 use crate::ids::{CallerId, Client, Ticket, UpstreamId, UpstreamTimer};
 use crate::io::{Channel, Io};
 use crate::machine::Event;
@@ -37,13 +38,23 @@ pub(crate) struct Upstreams {
     settings: Settings,
     open: BTreeMap<UpstreamId, Box<Upstream>>,
     deliveries: VecDeque<Delivery>,
+    /// Of requests that never reached a connection.
+    refusals: VecDeque<Delivery>,
+    pub(crate) access: Access,
     request_log: RequestLog,
 }
 
 impl Upstreams {
-    pub(crate) fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: Settings, access: Access) -> Self {
         let request_log = RequestLog::new(settings.mux.has_plugins);
-        Self { settings, open: BTreeMap::new(), deliveries: VecDeque::new(), request_log }
+        Self {
+            settings,
+            open: BTreeMap::new(),
+            deliveries: VecDeque::new(),
+            refusals: VecDeque::new(),
+            access,
+            request_log,
+        }
     }
 
     pub(crate) fn start_shared(&mut self, io: &mut Io) {
@@ -54,13 +65,38 @@ impl Upstreams {
 
     pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
         self.request_log.note_request(io, client.id, ticket, &message);
+        match self.access.admit(io, client, ticket, message) {
+            Ok(message) => {
+                self.open(io, client.upstream, client.caller);
+                self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
+            }
+            Err(refusal) => self.refusals.extend(refusal.map(|it| Delivery::message(client.id, Some(ticket), it))),
+        }
+    }
+
+    /// A request of the bridge's own, which no role limits. `client` must make no other kind.
+    pub(crate) fn submit_own(&mut self, io: &mut Io, client: Client, request: Message) {
         self.open(io, client.upstream, client.caller);
-        self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
+        self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, 0, request));
+    }
+
+    /// Takes the host's news of callers. Returns those that have been revoked.
+    pub(crate) fn update_callers(&mut self, lines: &[u8]) -> Vec<CallerId> {
+        let changes = self.access.update(lines);
+        let notifications = changes.notifications.into_iter();
+        self.deliveries
+            .extend(notifications.map(|(client, ticket, message)| Delivery::message(client, ticket, message)));
+        changes.revoked
+    }
+
+    pub(crate) fn close(&mut self, io: &mut Io, id: UpstreamId) {
+        self.drive(io, id, Upstream::close);
     }
 
     /// Cancels the client's calls, and frees all that it held.
     pub(crate) fn leave(&mut self, io: &mut Io, client: Client) {
         self.request_log.note_departure(io, client.id);
+        self.access.leave(client.id);
         self.drive(io, client.upstream, |upstream, io| match client.upstream.is_shared() {
             true => upstream.leave(io, client.id),
             false => upstream.close(io),
@@ -99,7 +135,17 @@ impl Upstreams {
     }
 
     pub(crate) fn poll(&mut self, io: &mut Io) -> Option<Delivery> {
-        self.deliveries.pop_front().inspect(|delivery| self.request_log.note_delivery(io, delivery))
+        let delivery = self.refusals.pop_front().or_else(|| {
+            std::iter::from_fn(|| self.deliveries.pop_front()).find_map(|mut delivery| {
+                let Delivery { client, ticket, content } = &mut delivery;
+                match content {
+                    Content::Message(message) => self.access.screen(*client, *ticket, message).then_some(())?,
+                    Content::Cancelled(id) => self.access.note_cancelled(*client, *ticket, id),
+                }
+                Some(delivery)
+            })
+        });
+        delivery.inspect(|delivery| self.request_log.note_delivery(io, delivery))
     }
 
     /// Whether a sender that can wait should.

@@ -44,6 +44,32 @@ pub(crate) fn own_revision(request: &Message) -> Option<&'static str> {
     is_modern(request).then_some(MODERN)
 }
 
+/// Where a request names what it is about, and the list in which that stands.
+pub(crate) fn subject_of(request: &Message) -> Option<(&'static [&'static str], Method)> {
+    let is_of_prompt = || request.get(&["params", "ref", "type"]).is_some_and(|kind| kind.is("ref/prompt"));
+    Some(match request.method() {
+        Method::CallTool => (&["params", "name"], Method::ListTools),
+        Method::GetPrompt => (&["params", "name"], Method::ListPrompts),
+        Method::Complete if is_of_prompt() => (&["params", "ref", "name"], Method::ListPrompts),
+        Method::Complete => (&["params", "ref", "uri"], Method::ListResources),
+        Method::ReadResource | Method::Subscribe | Method::Unsubscribe => (&["params", "uri"], Method::ListResources),
+        Method::GetTask | Method::UpdateTask | Method::CancelTask => (&["params", "taskId"], Method::ListTasks),
+        _ => return None,
+    })
+}
+
+/// The error for a name or a URI that is not in that list.
+pub(crate) fn unknown(list: Method, name: &str, is_modern: bool) -> Fault {
+    match list {
+        Method::ListTools => Fault::new(code::INVALID_PARAMS, format!("Unknown tool: {name:.200}")),
+        Method::ListPrompts => Fault::new(code::INVALID_PARAMS, format!("Unknown prompt: {name:.200}")),
+        _ => {
+            let code = if is_modern { code::INVALID_PARAMS } else { code::RESOURCE_NOT_FOUND };
+            Fault::new(code, format!("Resource not found: {name:.200}"))
+        }
+    }
+}
+
 /// The `_meta` fields that every modern request must have.
 pub(crate) fn check_modern(request: &Message) -> Result<(), Fault> {
     let missing = if !meta(request, VERSION).is_some_and(Json::is_string) {

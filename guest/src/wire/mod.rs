@@ -1,6 +1,7 @@
 //! What travels: JSON-RPC messages, their framings, and MCP's vocabulary. Nothing here has a clock
 //! or performs an action.
 
+pub(crate) mod ambiguity;
 mod collector;
 mod fault;
 mod frame;
@@ -34,7 +35,7 @@ pub(crate) use mcp_bridge_common::code;
 pub(crate) use message::{Kind, Message};
 pub(crate) use method::Method;
 pub(crate) use repair::repair;
-pub(crate) use validation::{fold, validate};
+pub(crate) use validation::validate;
 
 /// The start of a peer's text, short enough for an error message or a log line.
 pub(crate) fn excerpt(bytes: &[u8]) -> String {

@@ -1,5 +1,7 @@
 //! What a client's message must be like for every server to read it as we do.
 
+use mcp_bridge_common::glob::fold;
+
 use super::mcp::ASKED_PROGRESS;
 use super::{Malformed, Message};
 use crate::json::Json;
@@ -77,15 +79,5 @@ fn folds_to(key: Json, name: &str) -> bool {
             false
         }
         _ => key.as_str().unwrap_or_default().chars().map(fold).eq(name.chars().map(fold)),
-    }
-}
-
-/// In lower case, if it is ASCII or one of the letters that case folding maps into ASCII.
-pub(crate) fn fold(letter: char) -> char {
-    match letter {
-        'ſ' => 's',
-        '\u{212a}' => 'k',
-        'ı' | 'İ' => 'i',
-        _ => letter.to_ascii_lowercase(),
     }
 }

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
-use mcp_bridge_common::config::{Back, Config, Front, Limits, Remote, Reporting, Server, ServerEra, Timeouts};
+use mcp_bridge_common::config::{
+    Back, Config, Front, Isolation, Limits, Remote, Reporting, Server, ServerEra, Timeouts,
+};
 use mcp_bridge_process::Launch;
 
 use super::interceptors::{InterceptorFlags, LoadedInterceptors};
@@ -92,11 +94,15 @@ pub(super) struct ChosenServer {
     pub(super) remote: Remote,
     /// What its entry leaves on.
     pub(super) tools: ToolFilter,
+    /// If its entry says.
+    pub(super) isolate: Option<Isolation>,
+    /// In its list.
+    pub(super) name: Option<String>,
 }
 
 impl From<BackPlan> for ChosenServer {
     fn from(back: BackPlan) -> Self {
-        Self { back, remote: Remote::default(), tools: ToolFilter::default() }
+        Self { back, remote: Remote::default(), tools: ToolFilter::default(), isolate: None, name: None }
     }
 }
 
@@ -117,7 +123,7 @@ impl CommonFlags {
     pub(super) fn server_plan(
         &self,
         front: Front,
-        ChosenServer { mut back, remote, tools }: ChosenServer,
+        ChosenServer { mut back, remote, tools, name: listed, .. }: ChosenServer,
         name: Option<&str>,
         warnings: &mut Vec<String>,
     ) -> Result<ServerPlan> {
@@ -134,7 +140,9 @@ impl CommonFlags {
             launch.inherit_stderr &= !observers.want_stderr() && plugins.plugins.is_empty();
         }
         config.interception = interception;
-        config.policy = self.policy.load(&tools, remote.transport, &files, name)?;
+        config.policy =
+            self.policy.load(self.policy.rules(&tools, listed.as_deref()), remote.transport, &files, name)?;
+        config.access.server_name = listed.or(name.map(Into::into));
         config.reporting.status_grant = config.http().map(|_| STATUS);
         Ok(ServerPlan { config, back, files, plugins, observers, catalog: None, notices })
     }

@@ -25,7 +25,7 @@ Examples:
 /// Any other is refused, so that a new flag of `connect` cannot be ignored here.
 const FLAGS: &str = "target-url servers server servers-env-file merge search max-name-length \
     auth header ca-file disable-cookies retry-for forward-auth \
-    port host port-file path health api-key no-auth cors allow-origin public-host tls-cert tls-key rate-limit \
+    port host port-file path health api-key keys access groups-claim client-address-header no-auth cors allow-origin public-host tls-cert tls-key rate-limit \
     oauth-issuer oauth-audience oauth-scope oauth-jwks-url oauth-jwks-refresh \
     max-connections workers session-timeout keep-alive header-timeout stall-timeout \
     timeout server-era init-timeout drain-timeout max-message max-depth max-memory step-timeout sha256 \

@@ -13,8 +13,9 @@ use crate::config::usage;
 /// The grants of `--sandbox` are not here: a missing one fails closed, and Deno has the same flags.
 const SERVER_FLAGS: &str = "allow-tool deny-tool ignore-tool pin-tools plugin sandbox sha256 block-unmocked \
     max-server-memory max-server-processes max-server-files";
-const KEY_FLAGS: &str = "api-key apiKey oauth-issuer";
-const ENDPOINT_FLAGS: &str = "oauth-audience oauth-scope tls-cert rate-limit isolate max-sessions max-connections";
+const KEY_FLAGS: &str = "api-key apiKey keys oauth-issuer";
+const ENDPOINT_FLAGS: &str =
+    "access oauth-audience oauth-scope tls-cert rate-limit isolate max-sessions max-connections";
 
 /// Those that the command line has set up.
 pub(super) struct GuardCheck<'a> {

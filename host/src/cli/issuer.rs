@@ -38,6 +38,7 @@ impl IssuerFlags {
         is_loopback: bool,
         public_hosts: &[String],
         endpoints: Vec<String>,
+        groups_claim: &str,
     ) -> Result<Option<TokenPolicy>> {
         let Some(issuer) = self.oauth_issuer.clone() else { return Ok(None) };
         let is_named = self.oauth_audience.iter().any(|audience| web_url(audience).is_some());
@@ -60,6 +61,7 @@ impl IssuerFlags {
             key_refresh: self.oauth_jwks_refresh.0,
             public_hosts: public_hosts.to_vec(),
             endpoints,
+            groups_claim: groups_claim.into(),
         }))
     }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use hyper::header::HeaderName;
 use mcp_bridge_common::config::Http;
 use mcp_bridge_gate::{Rules, normalize_origin};
 
+use super::callers::CallerFlags;
 use super::credentials::{Credential, CredentialParser, is_placeholder};
 use super::issuer::IssuerFlags;
 use super::units::{self, Seconds};
@@ -60,6 +62,8 @@ pub(super) struct ListenerFlags {
     #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = CredentialParser::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
     api_key: Vec<Credential>,
     #[command(flatten)]
+    pub(super) callers: CallerFlags,
+    #[command(flatten)]
     issuer: IssuerFlags,
     /// Allow clients with no key or token to use the bridge's credentials for the server
     #[arg(long, hide_short_help = true)]
@@ -83,6 +87,9 @@ pub(super) struct ListenerFlags {
     /// How many requests a second each API key or token subject may send; with neither, each client address
     #[arg(long, value_name = "N", value_parser = units::rate, hide_short_help = true)]
     rate_limit: Option<f64>,
+    /// Take a client's address from this header of your reverse proxy, such as X-Forwarded-For; its last value counts
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    client_address_header: Option<HeaderName>,
     /// How many sessions may be open at once [default: 100000, or 64 with --isolate session]
     #[arg(long, value_name = "N", hide_short_help = true)]
     max_sessions: Option<u32>,
@@ -129,6 +136,8 @@ impl ListenerFlags {
     pub(super) fn expect_unused(&self) -> Result<()> {
         let flags = [
             ("--api-key", self.api_key.iter().any(|key| key.is_from_flag)),
+            ("--keys", self.callers.keys.is_some()),
+            ("--access", self.callers.access.is_some()),
             ("--oauth-issuer", self.issuer.is_set()),
             ("--tls-cert", self.tls_cert.is_some()),
             ("--cors", self.cors.is_some()),
@@ -157,7 +166,7 @@ impl ListenerFlags {
 
     /// Whether callers need neither a key nor a token.
     pub(super) fn is_open(&self) -> bool {
-        self.keys().is_empty() && !self.issuer.is_set()
+        self.keys().is_empty() && self.callers.keys.is_none() && !self.issuer.is_set()
     }
 
     fn keys(&self) -> Vec<String> {
@@ -197,6 +206,7 @@ impl ListenerFlags {
             stateless: self.stateless,
             isolate: defaults.isolate,
             links: defaults.links,
+            max_isolated: defaults.max_isolated,
             metrics: self.metrics,
             max_sessions: self.max_sessions.map(|count| count as usize),
             resume_buffer: self.resume_buffer.unwrap_or(defaults.resume_buffer),
@@ -236,6 +246,10 @@ impl ListenerFlags {
             return Err(usage(format!("the API key is empty (--api-key, {API_KEY_VARIABLE}, {FOREIGN_KEY_VARIABLE})")));
         }
 
+        if self.callers.access.is_some() && self.is_open() {
+            return Err(usage("--access needs callers to give roles to: add --keys, --api-key or --oauth-issuer"));
+        }
+
         let exposures = [
             (!is_loopback, format!("anyone who can reach {host}")),
             (is_loopback && !names.is_empty(), format!("anyone who can reach {}", names.join(" or "))),
@@ -260,6 +274,7 @@ impl ListenerFlags {
             origins,
             allows_any_origin,
             api_keys,
+            has_named_keys: self.callers.keys.is_some(),
             forwards_authorization: false,
             rate_limit: self.rate_limit,
         };
@@ -270,7 +285,9 @@ impl ListenerFlags {
             port_file: self.port_file.clone(),
             tls: self.tls_cert.clone().zip(self.tls_key.clone()),
             rules,
-            oauth: self.issuer.policy(is_loopback, &names, endpoints)?,
+            oauth: self.issuer.policy(is_loopback, &names, endpoints, &self.callers.groups_claim)?,
+            access: self.callers.options(),
+            address_header: self.client_address_header.clone(),
             path: self.path.clone(),
             mounts: vec![String::new()],
             health_paths: self.health.iter().map(|path| path.trim_end_matches('/').to_owned()).collect(),

@@ -2,6 +2,8 @@
 //!
 //! A flag that the core needs sets a field of `mcp_bridge_common::config`, which holds its default.
 
+mod access;
+mod callers;
 mod child;
 mod common;
 mod connect;
@@ -13,6 +15,7 @@ mod guard_check;
 mod home;
 mod interceptors;
 mod issuer;
+mod keys;
 mod listener;
 mod logging;
 mod login;
@@ -36,6 +39,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
+use access::AccessArgs;
 use anyhow::Result;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
@@ -43,6 +47,7 @@ use connect::ConnectArgs;
 use deferred::Deferred;
 use doctor::DoctorArgs;
 use edge::EdgeArgs;
+use keys::KeysArgs;
 pub(crate) use logging::LogFlags;
 use login::LoginArgs;
 use pins::PinsArgs;
@@ -90,6 +95,10 @@ pub(crate) enum Command {
     Doctor(Deferred<DoctorArgs>),
     /// Show the tools that --pin-tools withholds, and accept their changes
     Pins(PinsArgs),
+    /// Add, list and revoke the named keys of --keys
+    Keys(KeysArgs),
+    /// Check what a caller may use under --access
+    Access(AccessArgs),
     /// Print a script that completes verbs and flags in a shell
     Completions {
         /// The shell to print the script for

@@ -11,6 +11,7 @@ use tracing::warn;
 
 use super::signals::SignalWatcher;
 use super::{edge, serve, server_set, stdio};
+use crate::access::Callers;
 use crate::channel::reply_budget;
 use crate::config::plan::{Mode, Plan};
 use crate::engine::edge::EdgeComponent;
@@ -40,6 +41,7 @@ async fn run_mode(mode: Mode, limits: WasmLimits, core_file: Option<&Path>, load
     let signals = SignalWatcher::new(&mode)?;
     prepare_to_listen(&mode, limits)?;
     let (passed_signals, stopping) = (broadcast::Sender::new(4), CancellationToken::new());
+    let callers = Callers::start(mode.listener())?;
     let wanted = guards::wanted(&mode.configs());
     let check_guards = |core: &_, is_foreign| match core_file {
         Some(file) if is_foreign => guards::check(core, file, &wanted, limits),
@@ -49,7 +51,7 @@ async fn run_mode(mode: Mode, limits: WasmLimits, core_file: Option<&Path>, load
         let core = Core::load(&loader, core_file)?;
         check_guards(core.component(), core.is_foreign)?;
         let (loader, passed_signals, stopping) = (loader.clone(), passed_signals.clone(), stopping.clone());
-        anyhow::Ok(SharedResources { core, limits, loader, passed_signals, stopping })
+        anyhow::Ok(SharedResources { core, limits, loader, callers: callers.clone(), passed_signals, stopping })
     };
     // A task, since the runtime wakes its own tasks more cheaply than the future that it blocks on.
     let work = match mode {
@@ -59,7 +61,7 @@ async fn run_mode(mode: Mode, limits: WasmLimits, core_file: Option<&Path>, load
         Mode::Edge { listener, edge } => {
             let core = EdgeComponent::load(&loader, core_file)?;
             check_guards(core.component(), core.is_foreign)?;
-            tokio::spawn(edge::run(listener, edge, core, limits, stopping.clone()))
+            tokio::spawn(edge::run(listener, edge, core, limits, callers.clone(), stopping.clone()))
         }
     };
     tokio::select! {

@@ -1,9 +1,11 @@
 //! What each verb does, once its flags have been read. `connect` is `stdio` or `serve` with a remote back end.
 
+pub(crate) mod access;
 pub(crate) mod bridge;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 mod edge;
+pub(crate) mod keys;
 pub(crate) mod login;
 pub(crate) mod pins;
 mod serve;

@@ -23,7 +23,7 @@ pub(super) async fn run(
     let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
     let forwarder = Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status);
     let path = listener.path.clone();
-    let front = HttpFront::start(listener, forwarder)?;
+    let front = HttpFront::start(listener, shared.callers.clone(), forwarder)?;
     let url = format!("{}{path}", front.origin);
     log::announce(&format!("listening on {url}"));
     if is_demo {

@@ -10,3 +10,4 @@ pub(crate) const STATUS: Grant = Grant::MAX;
 /// A merger reads its members here. They have the numbers from 1 on, since it has no file or plugin.
 pub(crate) const MEMBERS: Grant = STATUS - 1;
 pub(crate) const CATALOG: Grant = STATUS - 2;
+pub(crate) const CALLERS: Grant = STATUS - 3;

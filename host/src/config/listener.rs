@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use mcp_bridge_gate::Rules;
 use reqwest::Url;
+use reqwest::header::HeaderName;
+
+use super::access::AccessOptions;
 
 pub(crate) struct ListenerOptions {
     /// The first must bind. The others may be missing on this machine.
@@ -16,6 +19,9 @@ pub(crate) struct ListenerOptions {
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
     pub(crate) rules: Rules,
     pub(crate) oauth: Option<TokenPolicy>,
+    pub(crate) access: AccessOptions,
+    /// In which a reverse proxy gives the client's address.
+    pub(crate) address_header: Option<HeaderName>,
     /// The MCP endpoint, below each mount.
     pub(crate) path: String,
     /// What the paths of each server begin with.
@@ -43,6 +49,7 @@ pub(crate) struct TokenPolicy {
     pub(crate) public_hosts: Vec<String>,
     /// The paths that a client may be given for a server.
     pub(crate) endpoints: Vec<String>,
+    pub(crate) groups_claim: String,
 }
 
 /// What it takes to pass a request on to a core.
@@ -58,14 +65,15 @@ impl ListenerOptions {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.rules.api_keys.is_empty() && self.oauth.is_none()
+        self.rules.api_keys.is_empty() && !self.rules.has_named_keys && self.oauth.is_none()
     }
 
     pub(crate) fn describe_guard(&self) -> String {
         let keys =
             (!self.rules.api_keys.is_empty()).then(|| format!("an API key ({} configured)", self.rules.api_keys.len()));
+        let named = self.access.keys.as_ref().map(|file| format!("a key in {}", file.display()));
         let tokens = self.oauth.as_ref().map(|policy| format!("an OAuth access token from {}", policy.issuer));
-        match Vec::from_iter(keys.into_iter().chain(tokens)).join(", or by ") {
+        match Vec::from_iter(keys.into_iter().chain(named).chain(tokens)).join(", or by ") {
             ways if ways.is_empty() => {
                 "callers are not authenticated; --api-key or --oauth-issuer would require it".into()
             }

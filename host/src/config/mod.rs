@@ -1,5 +1,6 @@
 //! What the user has asked for: the plan, and the files that it is read from. Nothing here starts anything.
 
+pub(crate) mod access;
 pub(crate) mod devproxy;
 pub(crate) mod document;
 pub(crate) mod edge;

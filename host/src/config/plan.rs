@@ -12,7 +12,7 @@ use super::listener::ListenerOptions;
 use super::members::Members;
 use super::observers::ObserverOptions;
 use super::plugins::PluginOptions;
-use super::source::{FileVersion, Source};
+use super::source::FileWatch;
 use super::target::Target;
 use crate::wasm::{Checksum, WasmLimits};
 
@@ -60,9 +60,7 @@ pub(crate) enum SetFront {
 pub(crate) type ListReader = Box<dyn Fn(&mut Vec<String>) -> anyhow::Result<Vec<NamedPlan>> + Send>;
 
 pub(crate) struct WatchedList {
-    pub(crate) source: Source,
-    /// The one that was read last.
-    pub(crate) version: FileVersion,
+    pub(crate) file: FileWatch,
     pub(crate) read: ListReader,
 }
 

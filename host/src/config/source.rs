@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,6 +17,29 @@ pub(crate) struct Source {
 
 /// Differs once a file has been written to.
 pub(crate) type FileVersion = Option<(SystemTime, u64)>;
+
+/// Polling also works where editors replace a file, and on mounts that send no events.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Tells when a file has been written to.
+pub(crate) struct FileWatch {
+    pub(crate) source: Source,
+    version: FileVersion,
+}
+
+impl FileWatch {
+    /// Make it before the file is first read.
+    pub(crate) fn new(path: &Path) -> Self {
+        let source = Source::trusted(path);
+        Self { version: source.version(), source }
+    }
+
+    /// Since this was last asked.
+    pub(crate) fn has_changed(&mut self) -> bool {
+        let version = self.source.version();
+        std::mem::replace(&mut self.version, version) != version
+    }
+}
 
 impl Source {
     pub(crate) fn trusted(path: &Path) -> Self {

@@ -11,10 +11,11 @@ use mcp_bridge_gate::Answer;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
+use super::briefing::Briefing;
 use super::limits::{ActionLimits, CORE_FAILED};
 use super::status::Status;
 use crate::channel::{ChannelHandle, DriverInput, Inbox};
-use crate::config::grant_numbers::{BACK_END, STATUS};
+use crate::config::grant_numbers::{BACK_END, CALLERS, STATUS};
 use crate::grants::Grants;
 use crate::telemetry::log;
 use crate::telemetry::observers::Observers;
@@ -40,6 +41,7 @@ pub(crate) struct Driver {
     pub(crate) observers: Observers,
     pub(crate) status: Arc<Status>,
     pub(crate) status_channel: Option<Channel>,
+    pub(super) briefing: Briefing,
     pub(crate) action_limits: ActionLimits,
 }
 
@@ -54,6 +56,7 @@ impl Driver {
         }
         self.channels.clear();
         self.status_channel = None;
+        self.briefing.set_channel(None);
         // The next instance uses the same numbers, and must not hear this one's channels.
         while self.inputs.try_recv().is_ok() {}
         self.action_limits.redactor.clear();
@@ -112,9 +115,11 @@ impl Driver {
                     biased;
                     _ = self.inputs.recv_many(&mut inputs, batch) => {}
                     () = &mut timer, if timer_is_for.is_some() => timer_is_for = None,
+                    () = self.briefing.changed(), if self.briefing.is_wanted() => {}
                 }
                 waiting.extend(inputs.drain(..));
             }
+            events.extend(self.briefing.news());
             let mut bytes = 0;
             while let Some(input) = waiting.pop_front_if(|_| bytes < BYTES_PER_STEP) {
                 self.admit(input, |driver, event| {
@@ -131,6 +136,9 @@ impl Driver {
                 let channel = request.channel;
                 handle.note_admitted();
                 self.channels.insert(channel, handle);
+                if let Some(introduction) = self.briefing.introduce(request.caller) {
+                    pass_on(self, introduction);
+                }
                 pass_on(self, Event::Request(request));
                 if !arrived.is_empty() {
                     pass_on(self, Event::Data(machine::Chunk { channel, bytes: arrived }));
@@ -166,6 +174,7 @@ impl Driver {
     fn perform(&mut self, action: Action) -> Option<i32> {
         match action {
             Action::Open(opening) if opening.grant == STATUS => self.status_channel = Some(opening.channel),
+            Action::Open(opening) if opening.grant == CALLERS => self.briefing.set_channel(Some(opening.channel)),
             Action::Write(chunk) if self.status_channel == Some(chunk.channel) => {
                 self.status.read_reports(&chunk.bytes)
             }

@@ -35,6 +35,7 @@ pub(crate) struct ActionLimits {
 impl ActionLimits {
     pub(crate) fn new(config: &Config, is_core_foreign: bool) -> Self {
         let sessions = config.http().filter(|_| config.isolates_sessions()).map_or(0, Http::max_sessions);
+        let sessions = sessions + config.http().filter(|_| config.isolates_callers()).map_or(0, Http::max_isolated);
         // Each caller has a connection to a merger, and each connection a link to every member.
         let connections = config.http().map_or(0, Http::max_sessions).saturating_add(1);
         let links = config.merge.as_ref().map_or(0, |_| connections.saturating_mul(2 * MAX_SERVERS).min(1 << 28));

@@ -1,5 +1,6 @@
 //! Runs cores: the loop, restarts, and the limits that hold whatever a core does.
 
+mod briefing;
 pub(crate) mod driver;
 pub(crate) mod edge;
 pub(crate) mod guards;

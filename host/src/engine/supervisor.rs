@@ -11,9 +11,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 use tracing::error;
 
+use super::briefing::Briefing;
 use super::driver::Driver;
 use super::limits::ActionLimits;
 use super::status::Status;
+use crate::access::Callers;
 use crate::channel::{DriverInput, Inbox};
 use crate::config::plan::ServerPlan;
 use crate::grants::Grants;
@@ -31,6 +33,7 @@ pub(crate) struct SharedResources {
     /// Of each instance.
     pub(crate) limits: WasmLimits,
     pub(crate) loader: Loader,
+    pub(crate) callers: Arc<Callers>,
     pub(crate) passed_signals: broadcast::Sender<Stop>,
     /// Cancelled when the user asks the bridge to stop.
     pub(crate) stopping: CancellationToken,
@@ -51,7 +54,8 @@ impl Supervisor {
         status: Arc<Status>,
     ) -> Result<(Self, CoreInstance)> {
         let headers = HeaderFilter::new(shared.core.is_foreign, plan.config.limits.max_message);
-        let grants = Grants::load(plan, headers, shared.limits, &shared.loader, &shared.passed_signals).await?;
+        let grants =
+            Grants::load(plan, headers, shared.limits, &shared.loader, &shared.passed_signals, &shared.callers).await?;
         let config = plan.config.to_json();
         let instance = shared.core.instantiate(&config, shared.limits)?;
         tokio::spawn(announce_shutdown(shared.stopping.clone(), inbox.clone()));
@@ -63,6 +67,7 @@ impl Supervisor {
             observers: Observers::start(&plan.observers, plan.back.title())?,
             status,
             status_channel: None,
+            briefing: Briefing::new(shared.callers.clone()),
             action_limits: ActionLimits::new(&plan.config, shared.core.is_foreign),
         };
         Ok((Self { driver, shared: shared.clone(), config }, instance))

@@ -12,6 +12,7 @@ mod running;
 mod wasm_server;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 pub(crate) use http::HttpGrant;
@@ -20,9 +21,10 @@ use plugins::Plugins;
 use process::ProcessGrant;
 use tokio::sync::broadcast;
 
+use crate::access::Callers;
 use crate::channel::ChannelHandle;
 use crate::config::files::FileGrants;
-use crate::config::grant_numbers::{BACK_END, CATALOG, MEMBERS};
+use crate::config::grant_numbers::{BACK_END, CATALOG};
 use crate::config::members::Members;
 use crate::config::plan::{BackPlan, ServerPlan};
 use crate::net::headers::HeaderFilter;
@@ -40,7 +42,7 @@ pub(crate) struct Grants {
 enum BackEnd {
     Process(Box<ProcessGrant>),
     Http(HttpGrant, HeaderFilter),
-    Merge(Members),
+    Merge(Members, Arc<Callers>),
     None,
 }
 
@@ -52,6 +54,7 @@ impl Grants {
         limits: WasmLimits,
         loader: &Loader,
         signals: &broadcast::Sender<Stop>,
+        callers: &Arc<Callers>,
     ) -> Result<Self> {
         let back_end = match &plan.back {
             BackPlan::Process(launch) => {
@@ -59,7 +62,7 @@ impl Grants {
                 BackEnd::Process(Box::new(ProcessGrant::new(launch.clone(), signals, limits, loader)?))
             }
             BackPlan::Remote(target) => BackEnd::Http(HttpGrant::new(*target.clone())?, headers),
-            BackPlan::Merge(members) => BackEnd::Merge(members.clone()),
+            BackPlan::Merge(members) => BackEnd::Merge(members.clone(), callers.clone()),
             BackPlan::None => BackEnd::None,
         };
         let plugins = Plugins::load(&plan.plugins, loader).await?;
@@ -71,10 +74,6 @@ impl Grants {
         match (grant, &mut self.back_end) {
             (BACK_END, BackEnd::Process(process)) => process.spawn(handle),
             (BACK_END, _) => Err(format!("grant {grant} is not a process")),
-            (MEMBERS, BackEnd::Merge(members)) => {
-                members::send_list(members, handle.to_core());
-                Ok(())
-            }
             (CATALOG, _) => {
                 tokio::spawn(catalog::serve(self.catalog.clone().ok_or("there is no catalog")?, handle.output()));
                 Ok(())
@@ -90,7 +89,7 @@ impl Grants {
     pub(crate) fn fetch(&mut self, fetch: Fetch, handle: &mut ChannelHandle) -> Result<(), String> {
         match &self.back_end {
             BackEnd::Http(http, headers) if fetch.grant == BACK_END => http.fetch(fetch, *headers, handle),
-            BackEnd::Merge(members) => members::link(members, fetch, handle),
+            BackEnd::Merge(members, callers) => members::fetch(members, callers, fetch, handle),
             _ => Err(format!("grant {} is not a URL", fetch.grant)),
         }
     }

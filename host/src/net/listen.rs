@@ -1,19 +1,13 @@
-//! Listening sockets, and their certificates.
+//! Listening sockets.
 
 use std::io::{ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mcp_bridge_common::Backoff;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio_rustls::TlsAcceptor;
-
-use super::tls;
 
 const ACCEPT_BACKOFF: Backoff = Backoff::up_to(Duration::from_millis(400));
 
@@ -56,16 +50,6 @@ pub(crate) async fn accept(listener: &TcpListener, on_error: impl Fn(std::io::Er
         tokio::time::sleep(ACCEPT_BACKOFF.delay(retries, getrandom::u32().unwrap_or_default())).await;
         retries = retries.saturating_add(1);
     }
-}
-
-pub(crate) fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
-    let certificates = certificates.with_context(|| format!("cannot read certificates from {}", chain.display()))?;
-    let private_key = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a private key from {}", key.display()))?;
-    let builder = rustls::ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
-    let config = builder.with_no_client_auth().with_single_cert(certificates, private_key);
-    Ok(Arc::new(config.with_context(|| format!("cannot use {} with {}", chain.display(), key.display()))?).into())
 }
 
 /// Atomically, since scripts poll for it.

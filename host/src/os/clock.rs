@@ -6,3 +6,7 @@ use std::time::SystemTime;
 pub(crate) fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
+
+pub(crate) fn now_seconds() -> u64 {
+    now_ms() / 1000
+}

@@ -5,4 +5,5 @@ pub(crate) mod clock;
 #[cfg(unix)]
 pub(crate) mod pipe;
 pub(crate) mod private;
+pub(crate) mod random;
 pub(crate) mod runtime;

@@ -15,15 +15,17 @@ use super::stream_table::StreamTable;
 use crate::front::answers::Answers;
 use crate::front::{cut_short, shutting_down};
 use crate::heap;
-use crate::ids::ClientId;
+use crate::ids::{CallerId, ClientId};
 use crate::io::{Instant, Io};
 use crate::upstream::Upstreams;
-use crate::wire::Fault;
+use crate::wire::{Fault, code};
 
 /// Larger ones may be kept while they run, so they leave room for the answers.
 const SMALL_REQUEST: usize = 16 * 1024;
 /// A client that has lost its connection usually resumes sooner.
 const ABSENCE: Duration = Duration::from_secs(5);
+/// Editors restart without ending their sessions. One that has been left for so long gives way to its caller's next.
+const ABANDONMENT: Duration = Duration::from_secs(60);
 const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
 
 pub(super) struct Admission {
@@ -79,6 +81,31 @@ impl Admission {
         } else {
             Ok(())
         }
+    }
+
+    /// Within what the caller's roles allow.
+    pub(super) fn admit_session_of(
+        &self,
+        io: &mut Io,
+        upstreams: &mut Upstreams,
+        clients: &mut Clients,
+        caller: CallerId,
+    ) -> Result<(), Refusal> {
+        let is_reached = |limit: &u32| clients.sessions.of_caller(caller).count() >= *limit as usize;
+        let Some(limit) = upstreams.access.max_sessions(caller).filter(is_reached) else { return Ok(()) };
+        let is_attached = |id| clients.streams.get(id).is_some_and(|stream| stream.is_attached());
+        let left = clients
+            .sessions
+            .of_caller(caller)
+            .find(|it| it.last_active + ABANDONMENT <= io.now && !it.open_streams().any(is_attached));
+        let full = || {
+            Refusal::new(
+                429,
+                Fault::new(code::OVERLOADED, format!("your role allows {limit} sessions; end one first (--access)")),
+            )
+        };
+        clients.end_session(io, upstreams, left.ok_or_else(full)?.client.id, "its caller needs the room");
+        Ok(())
     }
 
     pub(super) fn shed_bytes(&mut self, io: &mut Io, streams: &mut StreamTable) {

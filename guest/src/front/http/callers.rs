@@ -8,9 +8,12 @@ use super::settings::Isolation;
 use crate::ids::{CallerId, Client, FrontTimer, TimerId, UpstreamId};
 use crate::io::{Instant, Io, Timer, log};
 use crate::upstream::Upstreams;
+use crate::wire::Fault;
 
 pub(super) struct CallerUpstreams {
     idle_timeout: Duration,
+    /// Where each is a process.
+    limit: Option<usize>,
     open: BTreeMap<CallerId, CallerUpstream>,
 }
 
@@ -21,12 +24,23 @@ struct CallerUpstream {
 }
 
 impl CallerUpstreams {
-    pub(super) fn new(idle_timeout: Duration) -> Self {
-        Self { idle_timeout, open: BTreeMap::new() }
+    pub(super) fn new(idle_timeout: Duration, limit: Option<usize>) -> Self {
+        Self { idle_timeout, limit, open: BTreeMap::new() }
     }
 
     pub(super) fn len(&self) -> usize {
         self.open.len()
+    }
+
+    pub(super) fn admit(&self, caller: CallerId) -> Result<(), Refusal> {
+        let full = self.limit.filter(|limit| self.open.len() >= *limit && !self.open.contains_key(&caller));
+        full.map_or(Ok(()), |limit| {
+            Err(Refusal::new(503, Fault::too_many("callers have a process", limit, "--max-isolated")))
+        })
+    }
+
+    pub(super) fn remove(&mut self, caller: CallerId) -> Option<UpstreamId> {
+        self.open.remove(&caller).map(|upstream| upstream.id)
     }
 
     pub(super) fn session_client(&mut self, io: &mut Io, isolation: Isolation, caller: CallerId) -> Client {
@@ -51,6 +65,7 @@ impl CallerUpstreams {
             return Ok(Client { id: io.serial(), caller, upstream: UpstreamId::Shared });
         }
         if !self.open.contains_key(&caller) {
+            self.admit(caller)?;
             admit(self.open.len())?;
         }
         Ok(Client { upstream: self.touch(io, caller), id: io.serial(), caller })
@@ -83,6 +98,6 @@ impl CallerUpstreams {
             return None;
         }
         log!(io, Debug, "the connection of caller {caller} has ended: it was idle (--session-timeout)");
-        self.open.remove(&caller).map(|upstream| upstream.id)
+        self.remove(caller)
     }
 }

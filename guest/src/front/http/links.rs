@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use mcp_bridge_common::config::{LINK_SESSION_HEADER, Limits};
+use mcp_bridge_common::config::Limits;
 
 use crate::front::cut_short;
-use crate::ids::{CallerId, Client, ClientId, Ticket, UpstreamId};
+use crate::ids::{CallerId, Client, ClientId, Ticket};
 use crate::io::{Channel, Io};
-use crate::machine::{Action, Reply, Request};
+use crate::machine::{Action, Reply};
 use crate::upstream::{Content, Delivery, Upstreams};
-use crate::wire::{Fault, Id, Key, Kind, Message, Method, header, link};
+use crate::wire::{Fault, Id, Key, Kind, Message, Method, link};
 
 pub(super) struct Links {
     limits: Limits,
@@ -41,12 +41,12 @@ impl Links {
         self.open.contains_key(&channel)
     }
 
-    pub(super) fn open(&mut self, io: &mut Io, Request { channel, caller, headers, .. }: Request, isolates: bool) {
-        let session = header(&headers, LINK_SESSION_HEADER).map(|_| {
-            let id = io.serial();
-            self.channels.insert(id, channel);
-            Client { id, caller, upstream: if isolates { UpstreamId::Client(id) } else { UpstreamId::Shared } }
-        });
+    pub(super) fn of_caller(&self, caller: CallerId) -> Vec<Channel> {
+        self.open.iter().filter(|(_, link)| link.caller == caller).map(|(channel, _)| *channel).collect()
+    }
+
+    pub(super) fn open(&mut self, io: &mut Io, channel: Channel, caller: CallerId, session: Option<Client>) {
+        self.channels.extend(session.map(|client| (client.id, channel)));
         let (reader, requests, tickets) = (link::Reader::new(self.limits), BTreeMap::new(), BTreeMap::new());
         self.open.insert(channel, Link { caller, session, reader, requests, tickets });
         io.act(Action::Reply(Reply { channel, status: 200, headers: Vec::new(), body: None }));

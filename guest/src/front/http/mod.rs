@@ -25,7 +25,7 @@ use admission::Admission;
 use callers::CallerUpstreams;
 use clients::Clients;
 use links::Links;
-use mcp_bridge_common::config::LINK_METHOD;
+use mcp_bridge_common::config::{LINK_METHOD, LINK_SESSION_HEADER};
 use param_check::{ParamCheck, ToolCall};
 use post::{Post, Scope};
 pub(crate) use refusal::Refusal;
@@ -41,7 +41,7 @@ use crate::ids::{CallerId, Client, FrontTimer};
 use crate::io::{Channel, Io};
 use crate::machine::{Event, Request};
 use crate::upstream::{Delivery, Upstreams};
-use crate::wire::{Kind, Message, Method, header, mcp};
+use crate::wire::{Fault, Kind, Message, Method, code, header, mcp};
 
 pub(crate) struct HttpFront {
     settings: Rc<Settings>,
@@ -70,7 +70,7 @@ impl HttpFront {
         Self {
             uploads: Uploads::new(settings.limits),
             admission: Admission::new(settings.clone()),
-            callers: CallerUpstreams::new(settings.http.session_timeout),
+            callers: CallerUpstreams::new(settings.http.session_timeout, settings.max_isolated),
             params: ParamCheck::new(settings.param_policy),
             clients: Clients::new(settings.clone()),
             links: Links::new(settings.limits),
@@ -92,10 +92,15 @@ impl HttpFront {
                 Ok(None)
             }
             Event::Request(request) if request.method == LINK_METHOD && self.settings.http.links => {
-                self.links.open(io, request, self.settings.isolates_sessions());
-                Ok(None)
+                let (has_session, caller) = (header(&request.headers, LINK_SESSION_HEADER).is_some(), request.caller);
+                let admitted = if has_session { self.callers.admit(caller) } else { Ok(()) };
+                admitted.map(|()| {
+                    let session = has_session.then(|| self.callers.session_client(io, self.settings.isolation, caller));
+                    self.links.open(io, channel, caller, session);
+                    None
+                })
             }
-            Event::Request(request) => self.route(io, request),
+            Event::Request(request) => self.route(io, upstreams, request),
             Event::Data(chunk) => self.uploads.push(io, channel, chunk.bytes).map(|()| None),
             Event::End(_) => {
                 self.uploads.remove(channel).map_or(Ok(None), |upload| self.handle_post(io, upstreams, upload))
@@ -175,12 +180,12 @@ impl HttpFront {
         }
     }
 
-    fn route(&mut self, io: &mut Io, request: Request) -> Result<Option<Accepted>, Refusal> {
+    fn route(&mut self, io: &mut Io, upstreams: &mut Upstreams, request: Request) -> Result<Option<Accepted>, Refusal> {
         match routes::find(&self.settings, &request, self.admission.is_draining)? {
             Route::Post(endpoint) => self.uploads.begin(io, request, endpoint)?,
             Route::Metrics => self.clients.streams.reply_with_metrics(io, request.channel, self.clients.sessions.len()),
             Route::OpenSse => {
-                let client = self.open_session(io, request.caller)?;
+                let client = self.open_session(io, upstreams, request.caller)?;
                 self.clients.attach_sse(io, client, request.channel, &routes::sse_endpoint(&self.settings, &request));
             }
             Route::Get => {
@@ -229,7 +234,7 @@ impl HttpFront {
         let (scope, accepts) = post.check(load)?;
         let in_session = scope != Scope::Request && !self.settings.http.stateless;
         let client = match scope {
-            Scope::NewSession if in_session => self.open_session(io, post.request.caller)?,
+            Scope::NewSession if in_session => self.open_session(io, upstreams, post.request.caller)?,
             Scope::Session if in_session => self.clients.sessions.of_request(io, &post.request)?,
             _ => {
                 let admit = |callers| self.admission.admit_session(self.clients.sessions.len() + callers);
@@ -277,7 +282,9 @@ impl HttpFront {
         Ok(Some(Accepted::Messages(client)))
     }
 
-    fn open_session(&mut self, io: &mut Io, caller: CallerId) -> Result<Client, Refusal> {
+    fn open_session(&mut self, io: &mut Io, upstreams: &mut Upstreams, caller: CallerId) -> Result<Client, Refusal> {
+        self.admission.admit_session_of(io, upstreams, &mut self.clients, caller)?;
+        self.callers.admit(caller)?;
         self.admission.admit_session(self.clients.sessions.len() + self.callers.len())?;
         self.settings.session_ids.as_ref().map_or(Ok(()), |ids| ids.check())?;
         let (client, id) = (self.callers.session_client(io, self.settings.isolation, caller), io.secret().into());
@@ -320,6 +327,23 @@ impl Front for HttpFront {
             }
             FrontTimer::ToolList(reader) => self.params.end_listing(io, upstreams, reader, None),
             FrontTimer::Confirmation => {}
+        }
+    }
+
+    fn dismiss(&mut self, io: &mut Io, upstreams: &mut Upstreams, caller: CallerId) {
+        for client in Vec::from_iter(self.clients.sessions.of_caller(caller).map(|session| session.client.id)) {
+            self.clients.end_session(io, upstreams, client, "its caller has been revoked");
+        }
+        let streams = self.clients.streams.iter().filter(|stream| stream.client.caller == caller);
+        for (stream, client) in Vec::from_iter(streams.map(|stream| (stream.id, stream.client))) {
+            let fault = Fault::new(code::UNAUTHORIZED, "your key has been revoked, or has expired");
+            self.clients.streams.abort(io, stream, |id, _| Message::error(id, &fault));
+            upstreams.leave(io, client);
+        }
+        self.links.of_caller(caller).into_iter().for_each(|link| self.links.end(io, upstreams, link));
+        if let Some(upstream) = self.callers.remove(caller) {
+            upstreams.close(io, upstream);
+            self.params.forget(upstream);
         }
     }
 

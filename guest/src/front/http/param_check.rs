@@ -61,6 +61,10 @@ impl ParamCheck {
 
     /// Submits the call or refuses it, now or when the tools have been listed.
     pub(super) fn submit(&mut self, io: &mut Io, upstreams: &mut Upstreams, call: ToolCall) {
+        // A mismatch would show that there is such a tool.
+        if call.message.subject().is_some_and(|tool| upstreams.access.hides(call.client.caller, None, &tool)) {
+            return upstreams.submit(io, call.client, call.stream, call.message);
+        }
         let known = self.known.entry(call.client.upstream).or_default();
         let is_spared = self.policy == ParamPolicy::CallsWithParams && !mirrored::has_params(&call.headers);
         if is_spared
@@ -72,9 +76,9 @@ impl ParamCheck {
         }
         let id = *known.reader.get_or_insert_with(|| io.serial());
         let reading = self.readings.entry(id).or_insert_with(|| {
-            let client = Client { id, caller: 0, ..call.client };
+            let client = Client { id, ..call.client };
             let (listing, request) = Listing::begin(Id::number(io.serial()), &call.message);
-            upstreams.submit(io, client, 0, request);
+            upstreams.submit_own(io, client, request);
             let mut timeout = io.timer(TimerId::Front(FrontTimer::ToolList(id)));
             timeout.after(WAIT_FOR_LIST);
             Reading { client, listing, calls: BTreeMap::new(), _timeout: timeout }
@@ -99,7 +103,7 @@ impl ParamCheck {
             let (client, next) = (reading.client, reading.listing.next_page(Id::number(io.serial()), &page));
             self.learn(client.upstream, &page);
             match next {
-                Some(request) => upstreams.submit(io, client, 0, request),
+                Some(request) => upstreams.submit_own(io, client, request),
                 None => {
                     self.end_listing(io, upstreams, client.id, page.fault().filter(|it| it.code == code::UNREACHABLE))
                 }

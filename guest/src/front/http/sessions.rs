@@ -18,6 +18,8 @@ pub(super) struct Sessions {
     settings: Rc<Settings>,
     open: BTreeMap<ClientId, Box<Session>>,
     by_id: BTreeMap<Rc<str>, ClientId>,
+    /// Of callers that have credentials.
+    by_caller: BTreeSet<(CallerId, ClientId)>,
 }
 
 pub(super) struct Session {
@@ -82,7 +84,7 @@ impl Session {
 
 impl Sessions {
     pub(super) fn new(settings: Rc<Settings>) -> Self {
-        Self { settings, open: BTreeMap::new(), by_id: BTreeMap::new() }
+        Self { settings, open: BTreeMap::new(), by_id: BTreeMap::new(), by_caller: BTreeSet::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -100,6 +102,7 @@ impl Sessions {
         let mut timer = io.timer(TimerId::Front(FrontTimer::Session(serial))).coarse(TIMER_GRAIN);
         timer.after(self.settings.http.session_timeout);
         self.by_id.insert(id.clone(), serial);
+        self.by_caller.extend((caller != 0).then_some((caller, serial)));
         let session = Session {
             id,
             client,
@@ -119,7 +122,14 @@ impl Sessions {
     }
 
     pub(super) fn remove(&mut self, client: ClientId) -> Option<Box<Session>> {
-        self.open.remove(&client).inspect(|session| _ = self.by_id.remove(&session.id))
+        let session = self.open.remove(&client)?;
+        self.by_id.remove(&session.id);
+        self.by_caller.remove(&(session.client.caller, client));
+        Some(session)
+    }
+
+    pub(super) fn of_caller(&self, caller: CallerId) -> impl Iterator<Item = &Session> {
+        self.by_caller.range((caller, 0)..=(caller, ClientId::MAX)).filter_map(|(_, client)| self.get(*client))
     }
 
     pub(super) fn get(&self, client: ClientId) -> Option<&Session> {

@@ -16,6 +16,8 @@ pub(crate) struct Settings {
     pub(super) http: Http,
     pub(super) limits: Limits,
     pub(crate) isolation: Isolation,
+    /// How many callers may have a process of their own.
+    pub(super) max_isolated: Option<usize>,
     pub(crate) serves_sse: bool,
     /// Whether a stream's events are kept, for a client that resumes it.
     pub(crate) is_resumable: bool,
@@ -65,8 +67,10 @@ impl Settings {
                 _ if config.isolates_sessions() => Isolation::SessionsAndCallers,
                 // Its links tell the members who is calling.
                 Back::Merge => Isolation::Callers,
+                _ if config.isolates_callers() => Isolation::Callers,
                 _ => Isolation::None,
             },
+            max_isolated: (config.isolates_callers() && config.back == Back::Process).then(|| http.max_isolated()),
             serves_sse: !http.stateless,
             is_resumable: !http.stateless,
             // A stream would bring only keep-alives, and a modern status must match its error.
@@ -77,10 +81,6 @@ impl Settings {
             session_ids: None,
             undelivered: Meter::default(),
         }
-    }
-
-    pub(super) fn isolates_sessions(&self) -> bool {
-        matches!(self.isolation, Isolation::Sessions | Isolation::SessionsAndCallers)
     }
 
     pub(super) fn head_delay(&self, is_resumable: bool) -> Duration {

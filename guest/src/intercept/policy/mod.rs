@@ -19,6 +19,7 @@ use unmatched::Unmatched;
 use super::interceptor::{Emitted, Interceptor};
 use crate::io::{Io, log};
 use crate::machine::Direction;
+use crate::wire::ambiguity::on_one_line;
 use crate::wire::{Fault, Kind, Line, Message, code, mcp};
 
 pub(super) struct Policy {
@@ -33,7 +34,9 @@ impl Policy {
     pub(super) fn new(rules: Rc<Rules>, limits: Limits, is_transparent: bool, is_last: bool) -> Self {
         let denied = rules.denied.iter().map(|glob| Unmatched::new("--deny-tool", glob));
         let allowed = rules.allowed.iter().flatten().map(|glob| Unmatched::new("--allow-tool", glob));
-        Self { unmatched: denied.chain(allowed).filter(|_| is_last).collect(), rules, limits, is_transparent }
+        // One with a slash may be meant for another server of a list.
+        let unmatched = denied.chain(allowed).filter(|it| is_last && !it.glob.text.contains('/')).collect();
+        Self { unmatched, rules, limits, is_transparent }
     }
 
     fn check_call(&mut self, io: &mut Io, message: Message, out: &mut Emitted) {
@@ -42,7 +45,7 @@ impl Policy {
             Err(doubt) => Err(unclear(code::INVALID_REQUEST, &doubt)),
         };
         match verdict {
-            Ok(()) => out.push(Line::of_message(Direction::ToServer, reading::on_one_line(message), None)),
+            Ok(()) => out.push(Line::of_message(Direction::ToServer, on_one_line(message), None)),
             Err(fault) => refuse(io, Direction::ToServer, &message, &fault, out),
         }
     }

@@ -1,12 +1,13 @@
 //! Warns of a glob that matches none of the server's tools: a misspelt denial denies nothing.
 
-use super::rules::{Glob, MAX_NAME};
+use mcp_bridge_common::glob::{Glob, MAX_NAME};
+
 use crate::io::{Io, log};
 
 /// A glob that has matched no tool so far.
 pub(super) struct Unmatched {
     flag: &'static str,
-    glob: Glob,
+    pub(super) glob: Glob,
     /// With its distance from the glob.
     nearest: Option<(usize, String)>,
 }

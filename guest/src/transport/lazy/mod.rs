@@ -17,6 +17,10 @@ use crate::json::Json;
 use crate::machine::Event;
 use crate::wire::{Fault, Key, Kind, Line, Message, Method, code, mcp};
 
+/// How long a server that has woken gets to ask for roots, and then to apply them.
+const SETTLING: Duration = Duration::from_millis(250);
+const WAIT_FOR_ROOTS: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     catalog: Grant,
@@ -44,6 +48,8 @@ enum State {
     Stopped,
     /// It has been sent `initialize` again, with this id.
     Starting(Key),
+    /// It may want the client's roots before it can serve the call that woke it.
+    Settling,
     Running,
 }
 
@@ -96,7 +102,11 @@ impl Lazy {
             self.conversation.standing.retain(|request| request.id().is_none_or(|id| id.key() != key));
         }
         match self.state {
-            State::Loading(_) | State::Starting(_) => self.conversation.held.push(message),
+            State::Settling if message.kind() == Kind::Response => {
+                self.timer.set(io.now + SETTLING);
+                self.forward(io, message);
+            }
+            State::Loading(_) | State::Starting(_) | State::Settling => self.conversation.held.push(message),
             State::Running => self.forward(io, message),
             State::Stopped if message.kind() != Kind::Request => {}
             State::Stopped => match self.stand_in(&message) {
@@ -146,8 +156,6 @@ impl Lazy {
 
     /// `is_resumed` says that the stages before us have had their handshake from the catalog.
     fn run(&mut self, io: &mut Io, is_resumed: bool) {
-        self.state = State::Running;
-        self.timer.set(io.now + self.settings.idle_timeout);
         if self.conversation.initialize.is_some() {
             self.forward(io, Message::notification(Method::Initialized, "{}"));
         }
@@ -162,6 +170,21 @@ impl Lazy {
             self.conversation.repeated.extend(request.id().map(|id| id.key()));
             self.process.handle_command(io, TransportCommand::Send(request));
         }
+        if self
+            .conversation
+            .initialize
+            .as_ref()
+            .is_some_and(|it| it.get(&["params", "capabilities", "roots"]).is_some())
+        {
+            self.state = State::Settling;
+            return self.timer.set(io.now + SETTLING);
+        }
+        self.release(io);
+    }
+
+    fn release(&mut self, io: &mut Io) {
+        self.state = State::Running;
+        self.timer.set(io.now + self.settings.idle_timeout);
         std::mem::take(&mut self.conversation.held).into_iter().for_each(|message| self.send(io, message));
     }
 
@@ -197,6 +220,9 @@ impl Lazy {
         }
         if message.method().is_change() {
             [false, true].into_iter().for_each(|is_modern| self.refresh(io, is_modern, Some(message.method())));
+        }
+        if matches!(self.state, State::Settling) && message.is_request(Method::ListRoots) {
+            self.timer.set(io.now + WAIT_FOR_ROOTS);
         }
         let answered = message.answered();
         let opener = answered.as_ref().and_then(|key| self.conversation.openers.remove(key));
@@ -337,6 +363,7 @@ impl Transport for Lazy {
         match self.state {
             _ if !self.timer.has_expired() => {}
             State::Starting(_) => self.fail(io, "the server did not answer initialize in time (--init-timeout)".into()),
+            State::Settling => self.release(io),
             State::Running if self.conversation.is_in_use() => self.timer.set(io.now + self.settings.idle_timeout),
             _ => {
                 log!(io, Info, "stopping the server, which has been idle (--lazy-timeout)");

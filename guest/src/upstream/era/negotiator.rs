@@ -48,6 +48,7 @@ impl Negotiator {
         let expects_modern = self.plan == Plan::Only(Era::Modern);
         self.stands_in = is_modern && !self.upstream.is_shared();
         self.openers = Some(match (self.upstream.is_shared(), self.settings.memory) {
+            (true, _) if self.settings.has_one_caller => OpeningRequests::shared().with_roots(),
             (true, Memory::Lasting) => OpeningRequests::shared(),
             (true, Memory::OneRequest) if expects_modern && mcp::is_modern(message) => {
                 return Opening::Assumed(Box::new(ServerInfo::assumed(Some(mcp::MODERN.into()))));

@@ -22,6 +22,11 @@ impl OpeningRequests {
         Self::own(SHARED_CAPABILITIES, None)
     }
 
+    pub(super) fn with_roots(mut self) -> Self {
+        self.initialize.set(&["params", "capabilities", "roots"], r#"{"listChanged":true}"#);
+        self
+    }
+
     pub(super) fn for_modern(request: &Message) -> Self {
         let capabilities = mcp::meta(request, mcp::CLIENT_CAPABILITIES).filter(|declared| declared.is_object());
         Self::own(capabilities.map_or("{}", Json::text), mcp::meta(request, mcp::CLIENT_INFO))

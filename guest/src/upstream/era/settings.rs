@@ -14,6 +14,8 @@ pub(crate) struct Settings {
     /// Where it is known for the shared connection. A server of both eras may speak the other to a session.
     pub(super) shared_era: Option<Era>,
     pub(super) is_remote: bool,
+    /// Then a connection that is shared may have roots too.
+    pub(super) has_one_caller: bool,
     /// A merger speaks the era of a client that has it alone, and otherwise the modern one.
     pub(super) is_merger: bool,
     pub(super) limits: Limits,
@@ -48,6 +50,7 @@ impl Settings {
             shared_era: is_merger.then_some(Era::Modern),
             is_merger,
             is_remote,
+            has_one_caller: config.isolates_callers() && config.back == Back::Process,
             limits: config.limits,
             handshake_timeout: silence.map_or(timeouts.init, |silence| silence.min(timeouts.init)),
             park_timeout: timeouts.park,

@@ -154,6 +154,15 @@ impl Members {
         self.all.is_empty()
     }
 
+    /// The latest session that can take this server request.
+    pub(super) fn latest_for(&self, request: &Message) -> Option<MemberId> {
+        let can_take = |member: &Member| {
+            let lacks = mcp::missing_capability(member.capabilities(), request.method(), request.get(&["params"]));
+            member.role == Role::Sharing && member.profile.is_some() && lacks.is_none()
+        };
+        self.all.iter().rfind(|(_, member)| can_take(member)).map(|(id, _)| *id)
+    }
+
     pub(super) fn hearing_changes(&self) -> impl Iterator<Item = MemberId> {
         self.all.iter().filter(|(_, member)| member.hears_changes).map(|(id, _)| *id)
     }

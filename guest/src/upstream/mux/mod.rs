@@ -315,11 +315,15 @@ impl Mux {
     }
 
     fn handle_member_notification(&mut self, member: MemberId, notification: Message) {
+        let has_roots = || self.tables.members.get(member).is_some_and(|it| it.capabilities().get("roots").is_some());
+        if self.tables.settings.has_one_caller && notification.method() == Method::Initialized && has_roots() {
+            self.offer_roots();
+        }
         let is_for_server = match notification.method() {
             Method::Initialized => true,
             _ if self.tables.members.is_exclusive(member) => true,
             Method::Progress => self.server_requests.is_progress_of(member, &notification),
-            Method::RootsChanged => !self.tables.upstream.is_shared(),
+            Method::RootsChanged => !self.tables.upstream.is_shared() || self.tables.settings.has_one_caller,
             // With no id, it would pass by the check of whose task it is.
             method if method == Method::TaskStatus || method.is_about_task() => false,
             _ => true,

@@ -96,7 +96,9 @@ impl ServerRequests {
         };
         if candidates.is_empty() {
             let is_client = |member: &MemberId| tables.members.get(*member).is_some_and(|it| it.role != Role::StandIn);
-            return match task_owner.flatten().or_else(|| tables.default_audience()).filter(is_client) {
+            let of_caller = || tables.members.latest_for(&request).filter(|_| tables.settings.has_one_caller);
+            return match task_owner.flatten().or_else(of_caller).or_else(|| tables.default_audience()).filter(is_client)
+            {
                 Some(member) => self.send(io, tables, (member, None), candidates, id, request),
                 None => self.refuse_stray(tables, &id, &request),
             };
@@ -216,6 +218,15 @@ impl ServerRequests {
                 candidates.iter().filter_map(|key| Some((key, tables.calls.get(key).filter(|it| it.opened <= since)?)))
             };
             let attribution = match attribute(open()) {
+                Attribution::Ambiguous if tables.settings.has_one_caller => {
+                    let is_waiting = |key: &Key| {
+                        self.open.iter().any(|it| matches!(it.state, State::Sent { .. }) && it.candidates.contains(key))
+                    };
+                    let rank = |(key, call): &(&Key, &PendingCall)| {
+                        (!call.method.may_need_input(), is_waiting(key), call.opened)
+                    };
+                    attribute(open().filter(|(_, call)| call.audience().is_some()).min_by_key(rank).into_iter())
+                }
                 Attribution::Ambiguous => match attribute(open().filter(|(key, _)| !dormant.contains(key))) {
                     sole @ Attribution::Sole(_, call) if turns.may_ask(call) => sole,
                     _ => continue,
@@ -276,6 +287,7 @@ impl ServerRequests {
     /// A request outside any call, with nobody to send it to.
     fn refuse_stray(&mut self, tables: &mut Tables, id: &Id, request: &Message) {
         if request.method() == Method::ListRoots && tables.upstream.is_shared() {
+            self.owes_roots = tables.settings.has_one_caller;
             return tables.out.send(Message::result(id, r#"{"roots":[]}"#));
         }
         self.owes_roots |= request.method() == Method::ListRoots;

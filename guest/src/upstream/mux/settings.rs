@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     /// An HTTP client can go without a word.
     pub(super) clients_may_vanish: bool,
     pub(super) is_stateless: bool,
+    /// All clients of a process are one caller's, so any of them may be asked what the server wants to know.
+    pub(super) has_one_caller: bool,
     pub(in crate::upstream) has_plugins: bool,
 }
 
@@ -38,6 +40,7 @@ impl Settings {
             is_process: config.back == Back::Process,
             clients_may_vanish: config.http().is_some(),
             is_stateless: config.http().is_some_and(|http| http.stateless),
+            has_one_caller: config.isolates_callers() && config.back == Back::Process,
             has_plugins: config.interception.has_plugins(),
         }
     }

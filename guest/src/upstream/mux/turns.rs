@@ -49,7 +49,11 @@ impl Turns {
         holders: &mut Option<TurnHolders>,
         dormant: impl FnOnce() -> BTreeSet<Key>,
     ) -> Result<bool, Fault> {
-        if !tables.settings.is_process || !tables.upstream.is_shared() || !tables.server_has_sessions() {
+        if !tables.settings.is_process
+            || !tables.upstream.is_shared()
+            || tables.settings.has_one_caller
+            || !tables.server_has_sessions()
+        {
             return Ok(true);
         }
         let Some((call, client)) = tables.calls.get(key).and_then(|call| Some((call, call.requester?.client))) else {

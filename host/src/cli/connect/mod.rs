@@ -151,9 +151,21 @@ impl ConnectArgs {
         let Self { list, merge, listener, common, sandbox, .. } = self;
         let (child, isolate) =
             (ChildFlags::with_sandbox(sandbox), if is_stdio { Isolation::Session } else { Isolation::None });
-        let (cancel_grace, turn_timeout, commands) = Default::default();
-        ServingFlags { list, merge, child, listener, common, isolate, cancel_grace, turn_timeout, commands, is_stdio }
-            .into_set_plan(client, warnings)
+        let (max_isolated, cancel_grace, turn_timeout, commands) = Default::default();
+        ServingFlags {
+            list,
+            merge,
+            child,
+            listener,
+            common,
+            isolate,
+            max_isolated,
+            cancel_grace,
+            turn_timeout,
+            commands,
+            is_stdio,
+        }
+        .into_set_plan(client, warnings)
     }
 
     fn server_plan(&self, front: Front, mut server: ChosenServer, warnings: &mut Vec<String>) -> Result<ServerPlan> {
@@ -162,6 +174,7 @@ impl ConnectArgs {
         }
         let mut plan = self.common.server_plan(front, server, None, warnings)?;
         plan.config.server.on_error = self.on_error.unwrap_or_default();
+        self.listener.callers.apply(&mut plan)?;
         self.merge.make_lazy(&mut plan)?;
         Ok(plan)
     }

@@ -1,7 +1,7 @@
 //! The plan of the `edge` verb, which shares the flags of `connect`.
 
 use anyhow::Result;
-use mcp_bridge_common::config::{Back, Config, Front, Http, Remote};
+use mcp_bridge_common::config::{Access, Back, Config, Front, Http, Remote};
 
 use super::{ConnectArgs, port_variable};
 use crate::cli::guard_check::GuardCheck;
@@ -28,8 +28,8 @@ impl ConnectArgs {
             let (targets, list) = self.edge_members(&mut warnings)?;
             (targets, None, Some(MergedList { list, merge: self.merge.config() }))
         } else {
-            let (target, tools) = self.edge_target(&mut warnings)?;
-            (vec![target], Some(tools), None)
+            let (target, tools, name) = self.edge_target(&mut warnings)?;
+            (vec![target], Some((tools, name)), None)
         };
         if forwards_auth && targets.iter().any(Target::has_authorization) {
             return Err(usage("--forward-auth cannot be used if the bridge sends its own Authorization header"));
@@ -46,25 +46,33 @@ impl ConnectArgs {
         listener.rules.forwards_authorization = forwards_auth;
         let (http, remote) = (self.listener.http(Http::for_edge()), self.remote_settings(Remote::for_edge()));
         let config = Config {
-            policy: tools.map(|tools| self.common.policy.rules(&tools)).unwrap_or_default(),
+            policy: tools
+                .as_ref()
+                .map(|(tools, name)| self.common.policy.rules(tools, name.as_deref()))
+                .unwrap_or_default(),
+            access: Access {
+                roles: listener.access.roles.is_some(),
+                server_name: tools.and_then(|(_, name)| name),
+                ..Access::default()
+            },
             ..self.common.config(Front::Http(http), Back::Remote(remote))?
         };
         let edge = EdgePlan { config, targets, merged, secret, forwards_auth };
         Ok(self.common.plan(Mode::Edge { listener, edge }, warnings))
     }
 
-    fn edge_target(&self, warnings: &mut Vec<String>) -> Result<(Target, ToolFilter)> {
+    fn edge_target(&self, warnings: &mut Vec<String>) -> Result<(Target, ToolFilter, Option<String>)> {
         self.merge.expect_no_set()?;
         let guards = GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
-        let (endpoint, tools) = match self.list.pick(None, &guards, warnings)? {
+        let (endpoint, tools, name) = match self.list.pick(None, &guards, warnings)? {
             Some((name, server)) => {
                 servers::expect_no_loop(&name, &server, &self.listener)?;
                 let EntryTransport::Endpoint(endpoint) = server.transport else { return Err(not_for_the_edge(&name)) };
-                (*endpoint, server.tools)
+                (*endpoint, server.tools, Some(name))
             }
-            None => (self.typed_endpoint()?, ToolFilter::default()),
+            None => (self.typed_endpoint()?, ToolFilter::default(), None),
         };
-        Ok((self.remote.target(&endpoint.url, endpoint.headers)?, tools))
+        Ok((self.remote.target(&endpoint.url, endpoint.headers)?, tools, name))
     }
 
     /// With the list as the component reads it, which holds no credential.
@@ -78,7 +86,7 @@ impl ConnectArgs {
             let name = member.name.unwrap_or_default();
             let server = member.server.map_err(|error| usage(format!("{name}: {error:#}")))?;
             let BackPlan::Remote(target) = server.back else { return Err(not_for_the_edge(&name)) };
-            let mut entry = serde_json::to_value(self.common.policy.rules(&server.tools))?;
+            let mut entry = serde_json::to_value(self.common.policy.rules(&server.tools, Some(&name)))?;
             (entry["url"], entry["prefix"]) =
                 (urls::bare(&target.url).into(), member.prefix.unwrap_or(name.clone()).into());
             entries.push(format!("{}:{entry}", serde_json::Value::from(name)));

@@ -55,9 +55,12 @@ pub(crate) struct ServeArgs {
     /// Accepted for mcp-proxy's sake; the server always inherits the environment
     #[arg(long = "pass-environment", hide = true)]
     _pass_environment: bool,
-    /// Share one server, or start one per session [default: none]
-    #[arg(long, value_name = "SCOPE", value_parser = units::choice(&[("none", Isolation::None), ("session", Isolation::Session)]))]
+    /// Share one server, or start one for each caller or each session [default: none]
+    #[arg(long, value_name = "SCOPE", value_parser = units::choice(&[("none", Isolation::None), ("caller", Isolation::Caller), ("session", Isolation::Session)]))]
     isolate: Option<Isolation>,
+    /// How many callers may have a process of their own at once, for each server [default: 64]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), hide_short_help = true)]
+    max_isolated: Option<u16>,
     /// How long a cancelled or parked call still counts as a possible cause of a server request [default: 5]
     #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     cancel_grace: Option<Seconds>,
@@ -81,9 +84,6 @@ impl ServeArgs {
             self.isolate.get_or_insert(Isolation::Session);
         } else if self.output_transport.as_deref() == Some("streamableHttp") {
             self.listener.stateless = true;
-        }
-        if self.listener.stateless && self.isolate == Some(Isolation::Session) {
-            return Err(usage("--isolate session needs sessions, and --stateless has none"));
         }
         self.take_env_files()?;
         let (is_demo, is_one_string) =
@@ -127,6 +127,7 @@ impl ServeArgs {
             listener,
             common,
             isolate,
+            max_isolated: self.max_isolated.map(Into::into),
             cancel_grace,
             turn_timeout,
             commands,

@@ -46,7 +46,13 @@ impl EntryFlags<'_> {
                 target(&endpoint, self.remote, self.oauth, None).map(|target| BackPlan::Remote(Box::new(target)))
             }
         };
-        Ok(back.map(|back| ChosenServer { back, remote, tools: server.tools }))
+        Ok(back.map(|back| ChosenServer {
+            back,
+            remote,
+            tools: server.tools,
+            isolate: server.isolate,
+            name: Some(name.into()),
+        }))
     }
 
     fn launch(

@@ -72,7 +72,9 @@ impl ListFlags {
         let name = match (self.name(), &names[..]) {
             (Some(name), _) | (None, &[name]) => name.to_owned(),
             (None, []) => entries[0].name.clone(),
-            (None, _) => return Err(usage(format!("choose one with --server NAME; {choice}"))),
+            (None, _) => {
+                return Err(usage(format!("choose one with --server NAME, or take all with --merge; {choice}")));
+            }
         };
         let place = entries.iter().position(|entry| entry.name == name);
         let entry = entries.swap_remove(place.ok_or_else(|| usage(format!("no server is named {name}; {choice}")))?);

@@ -22,12 +22,14 @@ use crate::config::grant_numbers::MEMBERS;
 use crate::config::listener::ListenerOptions;
 use crate::config::plan::{BackPlan, Mode, NamedPlan, Plan, ServerPlan, SetFront, SetPlan, WatchedList};
 use crate::config::sandbox_rules::may_write;
-use crate::config::source::Source;
+use crate::config::source::FileWatch;
 use crate::config::usage;
 use crate::inbound::http::mount;
 
 const SHARED_ROOTS: &str = "these servers are shared, so they cannot take their folders from one client's roots; \
-                            name the folders in the list, or add --isolate session";
+                            name the folders in the list, or add --isolate session or --isolate caller";
+/// A client has the other members to go on with, so it should soon hear of one that is down.
+const MEMBER_RETRY: Duration = Duration::from_secs(1);
 
 /// All that bears on a server behind HTTP. It is kept for as long as the list is watched.
 pub(in crate::cli) struct ServingFlags {
@@ -37,6 +39,7 @@ pub(in crate::cli) struct ServingFlags {
     pub(in crate::cli) listener: ListenerFlags,
     pub(in crate::cli) common: CommonFlags,
     pub(in crate::cli) isolate: Isolation,
+    pub(in crate::cli) max_isolated: Option<usize>,
     pub(in crate::cli) cancel_grace: Option<Duration>,
     pub(in crate::cli) turn_timeout: Option<Duration>,
     /// Those of the command line, each with its name. The one with none has the usual paths.
@@ -57,8 +60,22 @@ impl ServingFlags {
         warnings: &mut Vec<String>,
     ) -> Result<ServerPlan> {
         server.remote.ping_interval = self.listener.ping_interval();
-        let http = Http { links: self.merge.merge, ..self.http() };
+        if self.merge.merge {
+            server.remote.retry_for = MEMBER_RETRY;
+        }
+        // The one client of stdio has every server to itself, whatever an entry says.
+        let isolate = server.isolate.filter(|_| !self.is_stdio).unwrap_or(self.isolate);
+        ensure!(
+            isolate != Isolation::Caller || !self.listener.is_open(),
+            usage("a process for each caller needs callers: give --keys, --api-key or --oauth-issuer")
+        );
+        ensure!(
+            !(isolate == Isolation::Session && self.listener.stateless),
+            usage("--isolate session needs sessions, and --stateless has none")
+        );
+        let http = Http { links: self.merge.merge, isolate, ..self.http() };
         let mut plan = self.common.server_plan(Front::Http(http), server, name, warnings)?;
+        self.listener.callers.apply(&mut plan)?;
         let timeouts = &mut plan.config.timeouts;
         timeouts.cancel_grace = self.cancel_grace.unwrap_or(timeouts.cancel_grace);
         timeouts.turn = self.turn_timeout.unwrap_or(timeouts.turn);
@@ -77,39 +94,47 @@ impl ServingFlags {
             !(self.merge.merge && has_default),
             usage("--merge serves the whole list at the usual path; put the command in the list")
         );
-        let source = self.list.file().filter(|_| self.merge.watch).map(Source::trusted);
-        let version = source.as_ref().map(Source::version);
+        let file = self.list.file().filter(|_| self.merge.watch).map(FileWatch::new);
         let (servers, listener) = self.servers(&mut warnings)?;
         let front = listener.map_or(SetFront::Stdio { client }, |listener| SetFront::Http(listener.into()));
         let merger = self.merge.merge.then(|| self.merger(&servers)).transpose()?;
         let (mut plan, logging) =
             self.common.plan(Mode::ServerSet(SetPlan { front, servers, merger, list: None }), warnings);
-        if let (Mode::ServerSet(set), Some((source, version))) = (&mut plan.mode, source.zip(version)) {
+        if let (Mode::ServerSet(set), Some(file)) = (&mut plan.mode, file) {
             let read = Box::new(move |warnings: &mut Vec<String>| Ok(self.servers(warnings)?.0));
-            set.list = Some(WatchedList { source, version, read });
+            set.list = Some(WatchedList { file, read });
         }
         Ok((plan, logging))
     }
 
     fn http(&self) -> Http {
-        Http { isolate: self.isolate, ..self.listener.http(Http::default()) }
+        Http { isolate: self.isolate, max_isolated: self.max_isolated, ..self.listener.http(Http::default()) }
     }
 
     /// Each member applies the interceptors, the tool policy and the time-outs for itself.
     fn merger(&self, servers: &[NamedPlan]) -> Result<ServerPlan> {
-        let front = if self.is_stdio { Front::Stdio { transparent: false } } else { Front::Http(self.http()) };
+        let plans = || servers.iter().flat_map(|server| &server.plan);
+        let isolation = |plan: &ServerPlan| plan.config.http().map(|http| http.isolate);
+        // A member can tell sessions apart only if the merger does. It always tells callers apart.
+        let has_sessions =
+            self.isolate == Isolation::Session || plans().any(|it| isolation(it) == Some(Isolation::Session));
+        let http = Http { isolate: if has_sessions { Isolation::Session } else { Isolation::None }, ..self.http() };
+        let front = if self.is_stdio { Front::Stdio { transparent: false } } else { Front::Http(http) };
         let mut config = self.common.config(front, Back::Merge)?;
         (config.server, config.timeouts.call) = Default::default();
         config.merge = Some(Merge { members_grant: Some(MEMBERS), ..self.merge.config() });
         let mut plan = ServerPlan::bare(config, BackPlan::Merge(Default::default()));
-        let is_process = |plan: &ServerPlan| matches!(plan.back, BackPlan::Process(_));
-        let is_shared = self.isolate != Isolation::Session && servers.iter().flat_map(|it| &it.plan).any(is_process);
+        self.listener.callers.apply(&mut plan)?;
+        let is_shared =
+            plans().any(|it| matches!(it.back, BackPlan::Process(_)) && isolation(it) == Some(Isolation::None));
         plan.notices.extend(is_shared.then(|| SHARED_ROOTS.into()));
         Ok(plan)
     }
 
     fn servers(&self, warnings: &mut Vec<String>) -> Result<(Vec<NamedPlan>, Option<ListenerOptions>)> {
         let mut members = self.members(warnings)?;
+        let names = Vec::from_iter(members.iter().filter_map(|member| member.name.as_deref()));
+        warnings.extend(self.common.policy.unmatched_servers(&names));
         self.check(&members, warnings).map_err(|error| usage(format!("{error:#}")))?;
         let mounts = members
             .iter()

@@ -101,7 +101,14 @@ fn print(findings: &str, has_failed: bool) -> Result<i32> {
 fn load_shared(limits: WasmLimits) -> Result<SharedResources> {
     let loader = Loader::new(&[])?;
     let (core, passed_signals) = (Core::load(&loader, None)?, broadcast::Sender::new(1));
-    Ok(SharedResources { core, limits, loader, passed_signals, stopping: CancellationToken::new() })
+    Ok(SharedResources {
+        callers: Default::default(),
+        core,
+        limits,
+        loader,
+        passed_signals,
+        stopping: CancellationToken::new(),
+    })
 }
 
 async fn check_all(servers: Vec<(String, ListedPlan)>, limits: WasmLimits, timeout: Duration) -> Result<Table> {

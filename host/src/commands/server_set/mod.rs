@@ -65,7 +65,7 @@ async fn listen(
         routes.merger = Some(Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status));
     }
     let path = listener.path.clone();
-    let front = HttpFront::start(listener, routes)?;
+    let front = HttpFront::start(listener, shared.callers.clone(), routes)?;
     if merger.is_some() {
         log::announce(&format!("listening on {}{path}, with all servers merged", front.origin));
     }

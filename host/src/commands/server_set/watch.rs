@@ -1,28 +1,23 @@
 //! `--watch`: applies edits to the list while the bridge runs.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 use tracing::{info, warn};
 
 use super::running::RunningSet;
 use crate::config::plan::{NamedPlan, WatchedList};
+use crate::config::source::POLL_INTERVAL;
 use crate::telemetry::redaction::add_secret;
-
-/// Polling also works where editors replace the file, and on mounts that send no events.
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) async fn follow(mut list: WatchedList, set: &mut RunningSet) {
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        let version = list.source.version();
-        if std::mem::replace(&mut list.version, version) == version {
+        if !list.file.has_changed() {
             continue;
         }
         // An entry may name a file on a slow disk, or a version manager.
         let reading = tokio::task::spawn_blocking(move || {
             let mut warnings = Vec::new();
-            let plans = list.source.expect_regular().and_then(|()| (list.read)(&mut warnings));
+            let plans = list.file.source.expect_regular().and_then(|()| (list.read)(&mut warnings));
             (list, plans, warnings)
         });
         let Ok((read, plans, warnings)) = reading.await else { return };
@@ -30,7 +25,7 @@ pub(super) async fn follow(mut list: WatchedList, set: &mut RunningSet) {
         match apply(plans, set).await {
             Ok(changes) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
-                info!("reloaded {}: {changes}", list.source);
+                info!("reloaded {}: {changes}", list.file.source);
             }
             Err(error) => warn!("{error:#}; the servers stay as they are"),
         }

@@ -61,6 +61,22 @@ impl Node {
         }
     }
 
+    /// For a file in which a misspelt key would leave a guard out.
+    pub(crate) fn expect_keys(&self, known: &[&str]) -> Result<(), LineError> {
+        let unknown = self.fields()?.iter().find(|field| !known.iter().any(|key| field.key.eq_ignore_ascii_case(key)));
+        unknown.map_or(Ok(()), |field| Err(field.error(format!("`{}` is not one of {}", field.key, known.join(", ")))))
+    }
+
+    /// For a file that `writer` stores.
+    pub(crate) fn expect_format(&self, format: &str, version: u32, writer: &str) -> Result<(), LineError> {
+        let found = (self.read("format", Self::text)?, self.read("version", |node| node.count(1))?);
+        match found.1.filter(|_| found.0 == Some(format)) {
+            Some(found) if found == version => Ok(()),
+            Some(found) => Err(self.error(format!("it has version {found}, and only version {version} can be read"))),
+            None => Err(self.error(format!("this is not a file that {writer} wrote"))),
+        }
+    }
+
     /// The field with the first of these keys that there is.
     pub(crate) fn first(&self, keys: &[&str]) -> Result<Option<&Self>, LineError> {
         keys.iter().find_map(|key| self.get(key).transpose()).transpose()

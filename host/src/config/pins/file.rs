@@ -3,11 +3,10 @@
 //! Copies of the bridge share a file. It is replaced whole, so only a writer takes the lock.
 
 use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::config::document;
@@ -15,14 +14,13 @@ use crate::config::source::Source;
 use crate::os::private;
 
 const FORMAT: &str = "mcp-bridge-tool-pins";
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 pub(crate) const MAX_FILE: usize = 32 << 20;
-const WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(crate) struct PinFile {
     format: String,
-    version: u64,
+    version: u32,
     pub(crate) servers: BTreeMap<String, BTreeMap<String, Pin>>,
 }
 
@@ -36,8 +34,7 @@ pub(crate) struct Pin {
 impl PinFile {
     /// A damaged file is an error, since starting afresh would accept every change.
     pub(crate) fn edit<T>(path: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let lock = open_lock(path)?;
-        take(&lock).with_context(|| cannot_keep(path))?;
+        let _lock = private::lock_beside(path).with_context(|| cannot_keep(path))?;
         let before = Self::read_if_there(path)?;
         let mut pins = before.clone().unwrap_or_else(Self::empty);
         let outcome = change(&mut pins)?;
@@ -59,15 +56,7 @@ impl PinFile {
 
     fn read(path: &Path) -> Result<Self> {
         let text = document::read(&Source::trusted(path), &mut Vec::new(), |root, _| {
-            let (format, version) =
-                (root.read("format", document::Node::text)?, root.read("version", |node| node.count(1))?);
-            match version.filter(|_| format == Some(FORMAT)).map(u64::from) {
-                Some(VERSION) => Ok(root.to_json()),
-                Some(version) => {
-                    Err(root.error(format!("it has version {version}, and only version {VERSION} can be read")))
-                }
-                None => Err(root.error("this is not a file that --pin-tools wrote")),
-            }
+            root.expect_format(FORMAT, VERSION, "--pin-tools").map(|()| root.to_json())
         })?;
         serde_json::from_str(&text).with_context(|| format!("{} is damaged", path.display()))
     }
@@ -75,21 +64,6 @@ impl PinFile {
 
 pub(super) fn open_lock(path: &Path) -> Result<File> {
     private::create_file(&path.with_added_extension("lock")).with_context(|| cannot_keep(path))
-}
-
-fn take(lock: &File) -> Result<()> {
-    let began = Instant::now();
-    loop {
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) if began.elapsed() < WAIT_FOR_LOCK => {
-                std::thread::sleep(Duration::from_millis(10))
-            }
-            Err(TryLockError::WouldBlock) => {
-                bail!("another process has held its lock for {} s", WAIT_FOR_LOCK.as_secs())
-            }
-            outcome => return Ok(outcome?),
-        }
-    }
 }
 
 fn cannot_keep(path: &Path) -> String {

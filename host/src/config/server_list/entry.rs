@@ -1,5 +1,6 @@
 //! One server of a list. Editors have different names for one thing, and all are taken in any file.
 
+use mcp_bridge_common::config::Isolation;
 use mcp_bridge_process::{read_env_file, split_command};
 
 use super::editor::Editor;
@@ -13,7 +14,7 @@ const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
 const ENV_KEYS: [&str; 2] = ["env", "environment"];
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
-const OTHER_KEYS: &str = "command args envFile env_vars cwd prefix sandbox sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
+const OTHER_KEYS: &str = "command args envFile env_vars cwd prefix isolate sandbox sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
 /// They concern the editor alone, so nobody need be told that they have no effect here.
 const EDITOR_KEYS: &str = "alwaysAllow autoApprove default_tools_approval_mode description dev gallery name remote \
     required settings source startup_timeout_ms startup_timeout_sec supports_parallel_tool_calls timeout \
@@ -70,7 +71,13 @@ pub(super) fn read(
     };
     let transport = transport.map_err(|cause| kind.unwrap_or(node).error(cause))?;
     let prefix = node.read("prefix", Node::text)?.map(|prefix| prefix.trim().to_owned());
-    Ok(EntryState::On(Box::new(ListedServer { transport, prefix, tools: ToolFilter::of_entry(node)?.and(tools) })))
+    let (isolate, tools) = (node.read("isolate", isolation)?, ToolFilter::of_entry(node)?.and(tools));
+    Ok(EntryState::On(Box::new(ListedServer { transport, prefix, isolate, tools })))
+}
+
+fn isolation(node: &Node) -> Result<Isolation, LineError> {
+    serde_json::from_value(node.text()?.trim().to_lowercase().into())
+        .map_err(|_| node.must_be("none, caller or session"))
 }
 
 /// Adds the entry's own, which its other values may then name. Returns those that it takes away.

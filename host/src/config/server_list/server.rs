@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use mcp_bridge_common::config::Isolation;
 use mcp_bridge_process::Sandbox;
 
 use super::tools::ToolFilter;
@@ -22,6 +23,7 @@ pub(crate) struct ListedServer {
     pub(crate) tools: ToolFilter,
     /// Of its merged tools, if that is not its name.
     pub(crate) prefix: Option<String>,
+    pub(crate) isolate: Option<Isolation>,
 }
 
 pub(crate) enum EntryTransport {

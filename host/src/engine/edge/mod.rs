@@ -15,7 +15,8 @@ use egress::Egress;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::header::{HOST, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use mcp_bridge_gate::{MEMO_HEADER, MEMO_VARIABLE};
+use mcp_bridge_common::rights::Rights;
+use mcp_bridge_gate::{MEMO_HEADER, MEMO_VARIABLE, RIGHTS_VARIABLE};
 use tokio::sync::oneshot;
 use tracing::{error, warn};
 use wasmtime::Store;
@@ -89,7 +90,8 @@ impl Replica {
     /// A component that cannot work with its settings answers any request with 500.
     pub(crate) async fn try_settings(&self) -> Result<()> {
         let request = Request::options("/").body(Empty::new().map_err(|never| match never {}).boxed_unsync())?;
-        let response = self.run(request, None).await.map_err(|_| anyhow!("the core did not answer a trial request"))?;
+        let response =
+            self.run(request, None, None).await.map_err(|_| anyhow!("the core did not answer a trial request"))?;
         if response.status() != StatusCode::INTERNAL_SERVER_ERROR {
             return Ok(());
         }
@@ -103,12 +105,14 @@ impl Replica {
         &self,
         mut request: Request<WasiBody>,
         authorization: Option<HeaderValue>,
+        rights: Option<&Rights>,
     ) -> Result<Response<EdgeBody>, (u16, &'static str)> {
         // WASI needs a name, and the gate has judged the real one.
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
         let memo = || self.memo.as_ref().map(|memo| memo.lock().unwrap_or_else(PoisonError::into_inner));
         let mut environment = self.environment.clone();
         environment.extend(memo().map(|memo| (MEMO_VARIABLE, memo.clone())));
+        environment.extend(rights.map(|rights| (RIGHTS_VARIABLE, serde_json::json!(rights).to_string())));
         let context = EdgeContext::new(&environment, self.egress.http_hooks(authorization), self.limits);
         let (component, limits) = (self.component.linked.clone(), self.limits);
         let ((outparam, reply), (client_guard, client_gone)) = (oneshot::channel(), oneshot::channel::<()>());

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::service::{Handler, Refusal, linger};
+use crate::access::Caller;
 use crate::channel::{DriverInput, EventSender, Inbox, OutputReceiver, reply_budget};
 use crate::config::listener::Forwarding;
 use crate::engine::limits::CORE_FAILED;
@@ -57,7 +58,7 @@ impl Forwarder {
         head: Parts,
         target: String,
         body: &mut Incoming,
-        caller: u64,
+        caller: Option<&Caller>,
     ) -> Result<Response<CoreBody>, Refusal> {
         let channel = self.inbox.next_request();
         let (mut handle, to_core) = self.inbox.open(channel);
@@ -67,7 +68,8 @@ impl Forwarder {
         let reply_headers = recycle(head);
         let arrived = Vec::from(body.frame().now_or_never().flatten().map(data).transpose()?.unwrap_or_default());
         let (room, is_whole) = (self.max_message.saturating_add(BODY_SLACK) - arrived.len(), body.is_end_stream());
-        let request = machine::Request { channel, method, target, headers, caller };
+        let request =
+            machine::Request { channel, method, target, headers, caller: caller.map_or(0, |caller| caller.id) };
         self.inbox.send(DriverInput::Request { request, handle, arrived, is_whole });
 
         let disconnect_guard = DisconnectGuard(to_core);
@@ -123,7 +125,12 @@ impl Handler for Forwarder {
         health_paths.iter().any(|health| health == path).then(health)
     }
 
-    async fn handle(&self, head: Parts, mut body: Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
+    async fn handle(
+        &self,
+        head: Parts,
+        mut body: Incoming,
+        caller: Option<&Caller>,
+    ) -> Result<Response<CoreBody>, Refusal> {
         let target = target(&head).to_owned();
         let outcome = self.forward(head, target, &mut body, caller).await;
         linger(body);

@@ -1,7 +1,9 @@
 //! Accepts HTTP connections, within limits on their number and their slowness.
 
+mod certificate;
 mod edge;
 mod forward;
+mod revocable;
 mod routes;
 mod service;
 mod timeouts;
@@ -28,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, info, warn};
 use workers::Workers;
 
-use crate::access::TokenValidator;
+use crate::access::{Callers, TokenValidator};
 use crate::config::listener::ListenerOptions;
 use crate::net::listen;
 use crate::telemetry::log;
@@ -53,8 +55,8 @@ struct Acceptor<H> {
 }
 
 impl HttpFront {
-    pub(crate) fn start(options: ListenerOptions, handler: impl Handler) -> Result<Self> {
-        let tls = options.tls.as_ref().map(|(chain, key)| listen::tls_acceptor(chain, key)).transpose()?;
+    pub(crate) fn start(options: ListenerOptions, callers: Arc<Callers>, handler: impl Handler) -> Result<Self> {
+        let tls = options.tls.as_ref().map(|(chain, key)| certificate::acceptor(chain, key)).transpose()?;
         let listeners = listen::bind(&options.addresses, options.port)?;
         let bound = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -69,7 +71,7 @@ impl HttpFront {
         let workers = Arc::new(Workers::new(options.workers));
         let (stop, stopped) = watch::channel(());
         let acceptor = Acceptor {
-            service: Arc::new(Service::new(options, tokens, handler)),
+            service: Arc::new(Service::new(options, tokens, callers, handler)),
             tls,
             permits,
             workers,

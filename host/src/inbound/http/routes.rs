@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::forward::{self, CoreBody, Forwarder};
 use super::service::{Handler, Refusal, linger};
+use crate::access::Caller;
 use crate::engine::status::{Health, ServerState};
 
 const PREFIX: &str = "/servers/";
@@ -45,6 +46,12 @@ pub(super) fn split_name(path: &str) -> Option<(String, &str)> {
     Some((percent_decode_str(name).decode_utf8().ok()?.into(), rest))
 }
 
+impl Route {
+    fn admits(&self, caller: Option<&Caller>) -> bool {
+        caller.zip(self.name.as_ref()).is_none_or(|(caller, name)| caller.may_reach(name))
+    }
+}
+
 impl Routes {
     pub(crate) fn new(routes: watch::Receiver<Vec<Arc<Route>>>, path: String) -> Self {
         Self { routes, merger: None, path }
@@ -66,25 +73,35 @@ impl Routes {
         }
     }
 
-    fn states(&self) -> Value {
+    fn seen_by(&self, caller: Option<&Caller>) -> Vec<Arc<Route>> {
+        self.routes.borrow().iter().filter(|route| route.admits(caller)).cloned().collect()
+    }
+
+    fn states(&self, caller: Option<&Caller>) -> Value {
         let describe = |Route { name, forwarder }: &Route| {
             let mut entry = json!(forwarder.status.report());
             (entry["name"], entry["path"]) = (json!(name), json!(mount(name.as_deref()) + &self.path));
             entry
         };
-        json!({ "servers": Vec::from_iter(self.routes.borrow().iter().map(|route| describe(route))) })
+        json!({ "servers": Vec::from_iter(self.seen_by(caller).iter().map(|route| describe(route))) })
     }
 
-    async fn route(&self, head: Parts, body: &mut Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
+    async fn route(
+        &self,
+        head: Parts,
+        body: &mut Incoming,
+        caller: Option<&Caller>,
+    ) -> Result<Response<CoreBody>, Refusal> {
         if head.method == Method::GET && head.uri.path().trim_end_matches('/') == PREFIX.trim_end_matches('/') {
-            return Ok(json_response(StatusCode::OK, &self.states()));
+            return Ok(json_response(StatusCode::OK, &self.states(caller)));
         }
         if let Some(merger) = self.merger.as_ref().filter(|_| !head.uri.path().starts_with(PREFIX)) {
             let target = forward::target(&head).to_owned();
             return merger.forward(head, target, body, caller).await;
         }
-        let Some((route, target)) = self.resolve(forward::target(&head)) else {
-            let names = Vec::from_iter(self.routes.borrow().iter().filter_map(|route| route.name.clone())).join(", ");
+        let Some((route, target)) = self.resolve(forward::target(&head)).filter(|(route, _)| route.admits(caller))
+        else {
+            let names = Vec::from_iter(self.seen_by(caller).iter().filter_map(|route| route.name.clone())).join(", ");
             let reason = format!("not found: each server is at {PREFIX}NAME{}, and the names are: {names}", self.path);
             return Ok(error_response(StatusCode::NOT_FOUND, code::INVALID_REQUEST, &reason));
         };
@@ -123,7 +140,12 @@ impl Handler for Routes {
         }
     }
 
-    async fn handle(&self, head: Parts, mut body: Incoming, caller: u64) -> Result<Response<CoreBody>, Refusal> {
+    async fn handle(
+        &self,
+        head: Parts,
+        mut body: Incoming,
+        caller: Option<&Caller>,
+    ) -> Result<Response<CoreBody>, Refusal> {
         let outcome = self.route(head, &mut body, caller).await;
         linger(body);
         outcome

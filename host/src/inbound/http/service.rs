@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -16,8 +16,9 @@ use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
 use tokio::time::timeout;
 use tracing::debug;
 
+use super::revocable::RevocableBody;
 use super::timeouts::PhaseHandle;
-use crate::access::TokenValidator;
+use crate::access::{Caller, Callers, TokenValidator};
 use crate::config::listener::ListenerOptions;
 use crate::engine::status::Health;
 use crate::net::loop_detection;
@@ -33,31 +34,52 @@ pub(crate) type Refusal = (u16, &'static str);
 
 /// What stands behind the gate.
 pub(crate) trait Handler: Send + Sync + 'static {
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static;
 
     /// How it is, if `path` is one of `health_paths`, or a server's own form of one.
     fn health(&self, path: &str, health_paths: &[String]) -> Option<Health>;
 
-    /// `head` still has the caller's credentials.
+    /// `head` still has the caller's credentials. There is no caller where the endpoint is open.
     fn handle(
         &self,
         head: Parts,
         body: Incoming,
-        caller: u64,
+        caller: Option<&Caller>,
     ) -> impl Future<Output = Result<Response<Self::Body>, Refusal>> + Send;
+}
+
+struct Admitted {
+    caller: Option<Arc<Caller>>,
+    /// Of its token, in seconds since the Unix epoch.
+    expiry: Option<u64>,
+    /// For the reply.
+    headers: gate::Headers,
 }
 
 pub(super) struct Service<H> {
     pub(super) options: ListenerOptions,
     gate: Mutex<Gate>,
     tokens: Option<TokenValidator>,
+    callers: Arc<Callers>,
     handler: H,
     started: Instant,
 }
 
 impl<H: Handler> Service<H> {
-    pub(super) fn new(options: ListenerOptions, tokens: Option<TokenValidator>, handler: H) -> Self {
-        Self { gate: Mutex::new(Gate::new(options.rules.clone())), options, tokens, handler, started: Instant::now() }
+    pub(super) fn new(
+        options: ListenerOptions,
+        tokens: Option<TokenValidator>,
+        callers: Arc<Callers>,
+        handler: H,
+    ) -> Self {
+        Self {
+            gate: Mutex::new(Gate::new(options.rules.clone())),
+            options,
+            tokens,
+            callers,
+            handler,
+            started: Instant::now(),
+        }
     }
 
     pub(super) async fn handle(
@@ -66,25 +88,30 @@ impl<H: Handler> Service<H> {
         peer: IpAddr,
         phase: &PhaseHandle,
         has_permit: bool,
-    ) -> Result<Response<Either<Full<Bytes>, H::Body>>, Infallible> {
+    ) -> Result<Response<Either<Full<Bytes>, RevocableBody<H::Body>>>, Infallible> {
         phase.set_handling(true);
         let (head, body) = request.into_parts();
+        let peer = self.client_address(&head).unwrap_or(peer);
         // The query may hold a session's id. A copy of the path leaves hyper free to reuse its read buffer.
         let (method, path) = (head.method.clone(), head.uri.path().to_owned());
         let began = tracing::enabled!(tracing::Level::DEBUG).then(Instant::now);
         let request = || format!("{method:.20} {path:.200} from {peer}");
-        let outcome = match self.authorize(&head, peer, has_permit).await.unwrap_or_else(Verdict::Answer) {
-            Verdict::Answer(answer) => {
+        let outcome = match self.authorize(&head, peer, has_permit).await {
+            Err(answer) => {
                 linger(body);
                 Err(answer)
             }
-            Verdict::Admit { caller, mut headers } => match self.handler.handle(head, body, caller).await {
-                Ok(response) => Ok(with_headers(response.map(Either::Right), headers)),
-                Err((status, reason)) => {
-                    headers.extend((status == 503).then(|| ("retry-after", "1".into())));
-                    Err(Answer::refusal(status, reason, headers))
+            Ok(Admitted { caller, expiry, mut headers }) => {
+                let revocable =
+                    RevocableBody::prepare(&head, caller.as_deref().filter(|_| self.options.access.is_live()), expiry);
+                match self.handler.handle(head, body, caller.as_deref()).await {
+                    Ok(response) => Ok(with_headers(response.map(revocable).map(Either::Right), headers)),
+                    Err((status, reason)) => {
+                        headers.extend(matches!(status, 429 | 503).then(|| ("retry-after", "1".into())));
+                        Err(Answer::refusal(status, reason, headers))
+                    }
                 }
-            },
+            }
         };
         let response = outcome.unwrap_or_else(|answer| {
             if let Some(cause) = &answer.cause {
@@ -99,7 +126,7 @@ impl<H: Handler> Service<H> {
         Ok(response)
     }
 
-    async fn authorize(&self, head: &Parts, peer: IpAddr, has_permit: bool) -> Result<Verdict, Answer> {
+    async fn authorize(&self, head: &Parts, peer: IpAddr, has_permit: bool) -> Result<Admitted, Answer> {
         let (request, path) = (describe(head, peer), head.uri.path().trim_end_matches('/'));
         let readable = |mut answer: Answer| {
             answer.headers.extend(self.gate().cors_headers(&request));
@@ -122,22 +149,46 @@ impl<H: Handler> Service<H> {
         if head.headers.get_all(HOST).iter().nth(1).is_some() {
             return Err(Answer::refusal(400, "the request has more than one Host", Vec::new()));
         }
-        let Some(tokens) = &self.tokens else { return Ok(self.gate().judge(&request, self.now())) };
+        let keys = self.options.rules.has_named_keys.then(|| request.key_digests(&self.options.rules));
+        let named = keys.into_iter().flatten().find_map(|digest| self.callers.key_holder(&digest)).map(|it| it.id);
+        let Some(tokens) = &self.tokens else {
+            return self.admitted(self.gate().judge_with(&request, named, self.now()), None);
+        };
 
         let mut headers = self.gate().screen(&request)?;
         if let Some(body) = tokens.metadata(&request, path) {
             headers.push(("content-type", "application/json".into()));
             return Err(Answer { status: 200, headers, body, cause: None });
         }
-        let key_holder = self.gate().key_holder(&request);
-        let caller = match key_holder {
-            Some(caller) => caller,
+        let key_holder = named.or_else(|| self.gate().key_holder(&request));
+        let (caller, expiry) = match key_holder {
+            Some(caller) => (caller, None),
             None => {
                 let outcome = Box::pin(tokens.identify(&request, path, &headers)).await;
-                outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?
+                let (subject, expiry) =
+                    outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?;
+                (self.callers.admit(&subject, expiry).id, Some(expiry))
             }
         };
-        Ok(self.gate().admit(&request, caller, headers, self.now()))
+        self.admitted(self.gate().admit(&request, caller, headers, self.now()), expiry)
+    }
+
+    fn admitted(&self, verdict: Verdict, expiry: Option<u64>) -> Result<Admitted, Answer> {
+        match verdict {
+            Verdict::Answer(answer) => Err(answer),
+            Verdict::Admit { caller: 0, headers } => Ok(Admitted { caller: None, expiry, headers }),
+            Verdict::Admit { caller, headers } => match self.callers.get(caller) {
+                None => Err(Answer::refusal(401, "unauthorized: the key has been revoked, or has expired", headers)),
+                caller => Ok(Admitted { caller, expiry, headers }),
+            },
+        }
+    }
+
+    /// Each proxy adds to the end, so only the last value is not the client's own word.
+    fn client_address(&self, head: &Parts) -> Option<IpAddr> {
+        let values = head.headers.get_all(self.options.address_header.as_ref()?).iter().next_back()?;
+        let last = values.to_str().ok()?.rsplit(',').next()?.trim();
+        last.parse().ok().or_else(|| last.parse().ok().map(|address: SocketAddr| address.ip()))
     }
 
     /// Scripts ask as soon as the port is open, and most servers answer a moment later.

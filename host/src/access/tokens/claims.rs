@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::TokenError;
 use super::keys::{KeyCache, KeySnapshot};
+use crate::access::Subject;
 use crate::net::issuer::is_same_issuer;
 
 const MAX_TOKEN: usize = 16 * 1024;
@@ -67,10 +68,12 @@ impl Claims {
         self.texts("scope").chain(self.texts("scp")).flat_map(str::split_whitespace).any(|granted| granted == scope)
     }
 
-    /// The claim's name and value. A client that acts for itself may have no subject.
-    pub(super) fn subject(&self) -> Option<(&str, &str)> {
+    /// A client that acts for itself may have no `sub`.
+    pub(super) fn subject(&self, groups_claim: &str) -> Option<Subject> {
         let claim = |name| Some((name, self.0.get(name)?.as_str().filter(|value| !value.is_empty())?));
-        if self.0.contains_key("sub") { claim("sub") } else { claim("client_id") }
+        let named = if self.0.contains_key("sub") { claim("sub") } else { claim("client_id") };
+        let issued = self.time("iat").map_or(self.expiry(), |time| time as u64);
+        Some(Subject::new(named?, texts(find(&self.0, groups_claim)).map(Into::into).collect(), issued))
     }
 
     fn check(&self, issuer: &str) -> Result<(), TokenError> {
@@ -99,14 +102,24 @@ impl Claims {
         self.0.get(name)?.as_f64()
     }
 
-    /// A claim that is one text, or a list of them.
     fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
-        let values = match self.0.get(name) {
-            Some(Value::Array(values)) => values.as_slice(),
-            value => value.map(std::slice::from_ref).unwrap_or_default(),
-        };
-        values.iter().filter_map(Value::as_str)
+        texts(self.0.get(name))
     }
+}
+
+/// Of a claim that is one text, or a list of them.
+fn texts(claim: Option<&Value>) -> impl Iterator<Item = &str> {
+    let values = match claim {
+        Some(Value::Array(values)) => values.as_slice(),
+        value => value.map(std::slice::from_ref).unwrap_or_default(),
+    };
+    values.iter().filter_map(Value::as_str)
+}
+
+/// Dots lead into objects. Auth0's claims are named by URLs, which have dots of their own.
+fn find<'a>(claims: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    let within = |(dot, _): (usize, _)| find(claims.get(&path[..dot])?.as_object()?, &path[dot + 1..]);
+    claims.get(path).or_else(|| path.match_indices('.').find_map(within))
 }
 
 fn is_signed(token: &str, header: &Header, keys: &KeySnapshot) -> Result<bool, TokenError> {
