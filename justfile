@@ -37,7 +37,7 @@ list:
 
 # Serve the built-in demo server
 demo *args: dev
-    @exec {{ dev_binary }} serve --demo "$@"
+    @exec {{ dev_binary }} serve --demo --status "$@"
 
 # Build a binary to try, quickly and unoptimized
 dev:

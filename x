@@ -99,7 +99,7 @@ is_asked() {
 want cc:gcc
 ! has apt-get || [ -e /usr/include/stdio.h ] || packages="$packages libc6-dev"
 if is_asked test; then
-    want chromium:chromium curl:curl nginx:nginx-light openssl:openssl ps:procps qemu-x86_64:qemu-user readelf:binutils
+    want chromium:chromium curl:curl nginx:nginx-light openssl:openssl prometheus:prometheus ps:procps qemu-x86_64:qemu-user readelf:binutils
 fi
 if is_asked test lint check layers links; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi

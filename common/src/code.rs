@@ -25,3 +25,12 @@ pub const UNAUTHORIZED: i64 = -31006;
 pub const UNDELIVERABLE: i64 = -31007;
 pub const REFUSED: i64 = -31008;
 pub const PLUGIN: i64 = -31009;
+
+/// The guards that a refusal can name. Its text ends in the guard's flag, as in "(--max-in-flight)".
+const GUARDS: &str = "access allow-tool deny-tool pin-tools block-unmocked audit rate-limit max-in-flight \
+    max-sessions max-isolated max-message max-depth max-memory max-parked max-subscriptions max-connections turn-timeout";
+
+pub fn guard_in(reason: &str) -> Option<&'static str> {
+    let (_, flags) = reason.strip_suffix(')')?.rsplit_once("(--")?;
+    GUARDS.split_ascii_whitespace().find(|guard| flags.split(',').next() == Some(guard))
+}

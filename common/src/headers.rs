@@ -1,7 +1,7 @@
 //! The HTTP headers that our own core reads. Each string costs a call into wasm, so the host passes it no others.
 
 /// Of requests and of responses.
-pub const READ_BY_CORE: [&str; 9] = [
+pub const READ_BY_CORE: [&str; 10] = [
     "accept",
     "content-length",
     "content-type",
@@ -9,6 +9,7 @@ pub const READ_BY_CORE: [&str; 9] = [
     "location",
     "retry-after",
     "set-cookie",
+    "traceparent",
     "www-authenticate",
     "x-forwarded-prefix",
 ];

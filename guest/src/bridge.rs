@@ -41,6 +41,10 @@ impl Bridge {
         let seed = seed.try_into().map_err(|_| "the seed must be 32 bytes")?;
         heap::set_limit(config.limits.max_memory, copies_of_a_message(config));
         let mut io = Io::new(config.reporting.log_level, config.reporting.status_grant, seed);
+        if let Some(reports) = config.reporting.reports {
+            io.open_reports(reports.grant);
+            io.reports.wants_stderr = reports.stderr;
+        }
         let exchange_log = io.logs(Level::Debug).then(ExchangeLog::default);
         Ok(Self { pipeline: pipeline(&mut io)?, io, exchange_log })
     }

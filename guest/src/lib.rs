@@ -20,6 +20,7 @@ mod edge;
 mod bridge;
 
 mod relay;
+mod reports;
 mod router;
 
 mod front;

@@ -5,12 +5,13 @@ use mcp_bridge_common::config::{self, Back, Config, Front};
 
 use crate::ids::{TimerId, TransportTimer, UpstreamId, UpstreamTimer};
 use crate::intercept;
-use crate::io::{Io, Pipeline, STDERR, STDIO};
+use crate::io::{Io, Pipeline, REPORTS, STDERR, STDIO};
 use crate::machine::{Action, Direction, Event};
+use crate::reports::{Ending, Inventory, Requests, Route};
 use crate::transport::{
     Ndjson, NoServer, RawProcess, Splitter, Splitting, Transport, TransportCommand, TransportEvent,
 };
-use crate::wire::Line;
+use crate::wire::{Id, Kind, Line, Method};
 
 const UPSTREAM: UpstreamId = UpstreamId::Client(0);
 
@@ -29,6 +30,9 @@ pub(crate) struct Relay {
     is_input_paused: bool,
     /// The far end has ended with this code, and its last lines may still be among the interceptors.
     exit_code: Option<i32>,
+    reports: Requests,
+    inventory: Inventory,
+    max_open: usize,
 }
 
 impl Relay {
@@ -53,31 +57,69 @@ impl Relay {
             input: splitter(io, Direction::ToServer),
             transport: intercept::wrap(io, UPSTREAM, &interceptors, far_end),
             max_depth: limits.max_depth,
-            may_answer: interceptors.may_answer(),
+            may_answer: interceptors.may_answer() || config.reporting.reports.is_some_and(|reports| reports.audit),
             has_far_end: config.back != Back::None,
             is_mid_line: false,
             congested_outputs: 0,
             is_input_paused: false,
             exit_code: None,
+            reports: Requests::new(config),
+            inventory: Inventory::new(config),
+            max_open: limits.max_in_flight.saturating_mul(16),
         }))
     }
 
     fn send(&mut self, io: &mut Io, lines: impl IntoIterator<Item = Line>) {
-        for line in lines.into_iter().filter(|_| self.exit_code.is_none()) {
+        for line in lines {
+            if self.exit_code.is_some() {
+                return;
+            }
             // Only single messages can be answered.
             match self.may_answer.then(|| line.batch(self.max_depth)).flatten() {
                 Some(batch) => {
                     for message in batch {
-                        let entry = Line::of_message(Direction::ToServer, message, None);
-                        self.transport.handle_command(io, TransportCommand::Write(entry));
+                        self.send_line(io, Line::of_message(Direction::ToServer, message, None));
                     }
                 }
-                None => self.transport.handle_command(io, TransportCommand::Write(line)),
+                None => self.send_line(io, line),
             }
         }
     }
 
+    fn send_line(&mut self, io: &mut Io, mut line: Line) {
+        if let Some(mut message) = line.message.as_ref().filter(|_| self.reports.is_on()).cloned() {
+            if self.reports.len() >= self.max_open {
+                self.abandon_requests(io);
+            }
+            let cancelled = message.get(&["params", "requestId"]).filter(|_| message.method() == Method::Cancelled);
+            cancelled.and_then(Id::of).into_iter().for_each(|id| self.report(io, id, &Ending::Cancelled));
+            match (self.reports.begin(io, (0, 0, 0), &mut message), message.id()) {
+                (Err(fault), Some(id)) => return self.write(io, Line::error(&id, &fault)),
+                _ if line.message.as_ref().is_some_and(|it| it.text() != message.text()) => {
+                    line = line.with_message(message)
+                }
+                _ => {}
+            }
+        }
+        self.transport.handle_command(io, TransportCommand::Write(line));
+    }
+
+    fn report(&mut self, io: &mut Io, id: Id, ending: &Ending) {
+        self.reports.end(io, (0, 0, id), ending, |_, _, _| Route::default());
+    }
+
+    fn abandon_requests(&mut self, io: &mut Io) {
+        self.reports.of(None).into_iter().for_each(|(.., id)| self.report(io, id, &Ending::Abandoned));
+    }
+
     fn write(&mut self, io: &mut Io, line: Line) {
+        if self.reports.is_on() && line.direction == Direction::FromServer {
+            let batch = line.batch(self.max_depth);
+            for answer in line.message.iter().chain(batch.iter().flatten()).filter(|it| it.kind() == Kind::Response) {
+                self.inventory.note(io, answer);
+                answer.id().into_iter().for_each(|id| self.report(io, id, &Ending::Answered(answer)));
+            }
+        }
         if line.direction == Direction::Diagnostics {
             return io.write(STDERR, line.into_bytes());
         }
@@ -102,6 +144,7 @@ impl Relay {
             }
         }
         if let Some(code) = self.exit_code.filter(|_| self.transport.is_idle()) {
+            self.abandon_requests(io);
             return io.exit(code);
         }
         // Mocks answer without the far end, so a client that does not read must not be read either.
@@ -132,6 +175,7 @@ impl Pipeline for Relay {
                 self.congested_outputs = self.congested_outputs.saturating_sub(1);
                 self.transport.set_paused(io, self.congested_outputs > 0);
             }
+            Event::Data(chunk) if chunk.channel == REPORTS => _ = self.reports.take_orders(&chunk.bytes),
             event => self.transport.handle_event(io, event),
         }
         self.settle(io);
@@ -150,9 +194,12 @@ impl Pipeline for Relay {
 }
 
 fn splitting(config: &Config, direction: Direction) -> Splitting {
-    if !intercept::is_used(config) {
+    let reports = config.reporting.reports;
+    if !intercept::is_used(config) && reports.is_none() {
         Splitting::None
-    } else if !config.policy.is_empty() && direction != Direction::Diagnostics {
+    } else if (!config.policy.is_empty() || reports.is_some_and(|reports| reports.audit))
+        && direction != Direction::Diagnostics
+    {
         Splitting::WholeLines
     } else if config.interception.has_plugins() {
         Splitting::Lines

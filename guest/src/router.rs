@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use mcp_bridge_common::config::{self, Back, Config, OnError};
 
-use crate::access::{Access, CALLERS};
+use crate::access::CALLERS;
 use crate::front::{Front, refuse_late};
 use crate::ids::TimerId;
-use crate::io::{Io, Pipeline, Timer};
+use crate::io::{Io, Pipeline, REPORTS, Timer};
 use crate::machine::Event;
 use crate::upstream::{self, Upstreams};
 
@@ -54,7 +54,7 @@ impl Router {
             drain_timeout: config.timeouts.drain,
         };
         let (front, upstreams, timer) =
-            (Box::new(front), Upstreams::new(upstream, Access::new(config)), io.timer(TimerId::Shutdown));
+            (Box::new(front), Upstreams::new(config, upstream), io.timer(TimerId::Shutdown));
         Self { front, upstreams, settings, phase: Phase::Serving, timer }
     }
 
@@ -115,6 +115,7 @@ impl Pipeline for Router {
                     self.front.dismiss(io, &mut self.upstreams, caller);
                 }
             }
+            Some(REPORTS) if let Event::Data(chunk) = &event => self.upstreams.take_orders(io, &chunk.bytes),
             Some(channel) if channel % 2 == 1 => self.upstreams.handle_event(io, channel, event),
             Some(_) if self.is_open() => self.front.handle_event(io, &mut self.upstreams, event),
             Some(channel) if matches!(event, Event::Request(_)) => refuse_late(io, channel),

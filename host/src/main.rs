@@ -48,6 +48,7 @@ fn main() {
         if error.is::<config::UsageError>() { 2 } else { 1 }
     });
     oauth::finish_refreshes();
+    telemetry::activity::finish();
     log::flush();
     std::process::exit(code);
 }
@@ -73,7 +74,7 @@ fn run(command: Command) -> Result<i32> {
 
 fn bridge(verb: Verb, core: Option<PathBuf>, checksums: Vec<wasm::Checksum>) -> Result<i32> {
     let (mut plan, logging) = verb.into_plan()?;
-    logging.start(plan.mode.secrets())?;
+    logging.start([plan.mode.secrets(), plan.observing.secrets()].concat())?;
     plan.checksums.splice(..0, checksums);
     bridge::run(plan, core.as_deref())
 }

@@ -4,9 +4,11 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { auditLines } from "../support/audit.ts";
 import { Bridge, serve } from "../support/bridge.ts";
 import { readLines } from "../support/inbox.ts";
 import { callTool, Code, encodeLine, initialize, INITIALIZED, modern, textOf } from "../support/messages.ts";
+import { readMetrics } from "../support/metrics.ts";
 import { scratchDir } from "../support/scratch.ts";
 import { Home } from "../support/server-lists.ts";
 import { until } from "../support/wait.ts";
@@ -45,12 +47,12 @@ function startClient(t, url, isModern) {
 }
 
 /** `eras` has that of each server. Several are merged, and killed one at a time. */
-async function soak(t, eras) {
+async function soak(t, eras, cutsConnections = true) {
   const ledgers = scratchDir(t);
   const entries = eras.map((era) => ({ command: process.execPath, args: [join(import.meta.dirname, "server.ts"), ledgers, era] }));
   const list = new Home(t, { "list.json": { mcpServers: Object.fromEntries(entries.map((entry, place) => [`s${place}`, entry])) } }).path("list.json");
-  const isMerged = eras.length > 1;
-  const served = await serve(t, ["--log-level", "none", ...(isMerged ? ["--merge", "--servers", list] : ["--", entries[0].command, ...entries[0].args])]);
+  const [isMerged, audit] = [eras.length > 1, join(scratchDir(t), "audit.jsonl")];
+  const served = await serve(t, ["--log-level", "none", "--metrics", "--audit", audit, ...(isMerged ? ["--merge", "--servers", list] : ["--", entries[0].command, ...entries[0].args])]);
   const { url, links } = await startNetwork(t, served.port);
   const clients = Array.from({ length: CLIENTS }, (_, index) => startClient(t, url, index % 2));
   await Promise.all(clients.map(({ ready }) => ready));
@@ -61,7 +63,7 @@ async function soak(t, eras) {
     if (tag % CALLS_A_KILL === CALLS_A_FAULT) {
       const servers = descendants(served.bridge.child.pid).filter((pid) => readdirSync(ledgers).includes(String(pid)));
       if (servers.length) faults.kill += Number(process.kill(servers[random(servers.length)], "SIGKILL"));
-    } else if (random(2)) {
+    } else if (random(2) && cutsConnections) {
       faults.cut++;
       link?.client[random(2) ? "destroy" : "resetAndDestroy"]();
     } else {
@@ -111,6 +113,13 @@ async function soak(t, eras) {
     assert.ok(allowedRuns[outcome]?.includes(runs[tag]), `call ${tag} ended with ${outcome}, and ran ${runs[tag]} times`);
     counts[outcome] = (counts[outcome] ?? 0) + 1;
   });
+  const metrics = Object.entries(await readMetrics(served.origin)).filter(([series]) => /requests_total.*tools\/call/.test(series));
+  const counted = (outcome) => metrics.reduce((sum, [series, value]) => sum + (series.includes(outcome) ? value : 0), 0);
+  const written = await until(() => [auditLines(audit).filter(({ event, method }) => event === "request" && method === "tools/call")].find(({ length }) => length === counted("")), "as many lines as the metrics count");
+  const succeeded = written.filter(({ outcome }) => outcome === "ok").length;
+  assert.equal(succeeded, counted('outcome="ok"'));
+  // An answer can be lost on its way to the client, when its connection is cut.
+  assert.ok(counts[0] <= succeeded && written.length <= CALLS && (cutsConnections || (counts[0] === succeeded && written.length === CALLS)));
   t.diagnostic(JSON.stringify({ faults, outcomes: counts, footprints }));
   assert.ok(faults.kill > 0 && counts[Code.lost] > 0 && counts[0] > 0.8 * CALLS, "the faults must bite, and most calls succeed");
   if (IS_LONG) assert.ok(footprints.at(-1).kilobytes <= 1.1 * footprints[0].kilobytes, "memory grows");
@@ -118,3 +127,4 @@ async function soak(t, eras) {
 
 test(`${CALLS} calls among faults are each answered once, run at most once, and leave nothing behind`, (t) => soak(t, ["legacy"]));
 test("so are those to merged servers of both eras", (t) => soak(t, ["legacy", "modern", "legacy"]));
+test("with no connection cut, the audit and the metrics have just what the clients have counted", (t) => soak(t, ["legacy", "modern"], false));

@@ -12,10 +12,11 @@ pub enum Guard {
     Merge,
     Roles,
     CallerIsolation,
+    Audit,
 }
 
 impl Guard {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::ToolRules,
         Self::ToolPins,
         Self::Plugins,
@@ -24,6 +25,7 @@ impl Guard {
         Self::Merge,
         Self::Roles,
         Self::CallerIsolation,
+        Self::Audit,
     ];
 
     /// As a core claims it.
@@ -37,6 +39,7 @@ impl Guard {
             Self::Merge => "merge",
             Self::Roles => "roles",
             Self::CallerIsolation => "caller-isolation",
+            Self::Audit => "audit",
         }
     }
 
@@ -51,6 +54,7 @@ impl Guard {
             Self::Merge => "--merge",
             Self::Roles => "--access",
             Self::CallerIsolation => "--isolate caller",
+            Self::Audit => "--audit",
         }
     }
 

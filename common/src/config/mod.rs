@@ -87,6 +87,25 @@ pub struct Reporting {
     /// Takes reports of the server's state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status_grant: Option<Grant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reports: Option<Reports>,
+}
+
+/// What the host wants to hear of, beyond the tools and prompts that the server lists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reports {
+    pub grant: Grant,
+    pub requests: bool,
+    pub arguments: bool,
+    /// Whether the host may order calls to be refused, for want of an audit.
+    pub audit: bool,
+    /// With spans, the share of new traces that are sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<f64>,
+    pub stderr: bool,
+    /// Whether to ask the server for its lists, where no client has.
+    pub asks: bool,
 }
 
 /// From the quietest up.
@@ -165,6 +184,7 @@ impl Config {
             Guard::Plugins => self.interception.has_plugins(),
             Guard::BlockUnmocked => self.interception.interceptors.iter().any(blocks),
             Guard::Isolation => self.http().is_some_and(|http| http.isolate == Isolation::Session),
+            Guard::Audit => self.reporting.reports.is_some_and(|reports| reports.audit),
             Guard::Roles => self.access.roles,
             Guard::CallerIsolation => self.isolates_callers(),
             Guard::Merge => self.back == Back::Merge,

@@ -10,7 +10,7 @@ use super::replica;
 use crate::bridge::Bridge;
 use crate::front::{HttpFront, HttpSettings};
 use crate::ids::TimerId;
-use crate::io::{Channel, Io, Pipeline, Timer};
+use crate::io::{Channel, Io, Pipeline, REPORTS, Timer};
 use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Fetch, LogLine, Request, Response};
 use crate::router::Router;
 
@@ -117,6 +117,7 @@ impl Merged {
                 Action::Write(Chunk { channel: LINK, bytes }) => {
                     self.events.push_back((None, Event::Data(Chunk { channel: link, bytes })))
                 }
+                Action::Write(Chunk { channel: REPORTS, bytes }) => io.reports.pass_on(&bytes),
                 Action::Fetch(fetch) => {
                     let channel = io.serial() * 2 + 1;
                     self.fetches.insert(channel, (place, fetch.channel));

@@ -163,7 +163,7 @@ impl Front for ReplicaFront {
 
     fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
         self.follow_server(io, upstreams);
-        self.front.resume(io, upstreams)
+        false
     }
 
     fn begin_draining(&mut self) {

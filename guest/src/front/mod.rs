@@ -23,7 +23,9 @@ pub(crate) trait Front {
     /// Ends all that a revoked caller has.
     fn dismiss(&mut self, _: &mut Io, _: &mut Upstreams, _: CallerId) {}
     /// Goes on with something that had to wait, if it can go now. Returns whether it did.
-    fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool;
+    fn resume(&mut self, _: &mut Io, _: &mut Upstreams) -> bool {
+        false
+    }
     /// Refuses new requests from now on.
     fn begin_draining(&mut self);
     /// Whether no answer is due. A listen has none.

@@ -2,6 +2,7 @@
 
 mod exchange_log;
 mod meter;
+mod report_channel;
 mod start_log;
 mod status;
 mod timers;
@@ -17,6 +18,8 @@ use mcp_bridge_common::{Backoff, Throttle};
 pub(crate) use meter::{Meter, MeterShare};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
+pub(crate) use report_channel::REPORTS;
+use report_channel::ReportChannel;
 use start_log::StartLog;
 use status::Status;
 use timers::Timers;
@@ -45,6 +48,7 @@ pub(crate) struct Io {
     pub(crate) now: Instant,
     pub(crate) status: Status,
     pub(crate) start_log: StartLog,
+    pub(crate) reports: ReportChannel,
     log_level: LogLevel,
     refusals: Throttle,
     actions: Vec<Action>,
@@ -65,6 +69,7 @@ impl Io {
             now: Instant::ZERO,
             status: Status::new(status_grant, timers.timer(TimerId::Health)),
             start_log: StartLog::default(),
+            reports: ReportChannel::default(),
             log_level,
             refusals: Throttle::new(),
             actions: Vec::new(),
@@ -105,11 +110,16 @@ impl Io {
 
     pub(crate) fn take_outcome(&mut self) -> Outcome {
         // First, so that a client that has its answer finds the health check up to date.
+        self.status.actions.extend(self.reports.take(self.status.restarts));
         if !self.status.actions.is_empty() {
             self.actions.splice(..0, self.status.actions.drain(..));
         }
         self.actions.extend(self.exit_code.map(Action::Exit));
         Outcome { actions: std::mem::take(&mut self.actions), deadline: self.timers.earliest() }
+    }
+
+    pub(crate) fn open_reports(&mut self, grant: u32) {
+        self.status.actions.push(self.reports.open(grant));
     }
 
     pub(crate) fn act(&mut self, action: Action) {

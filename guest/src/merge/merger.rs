@@ -360,6 +360,11 @@ impl Transport for Merger {
         false
     }
 
+    fn member_for(&self, list: Method, shown: &str) -> Option<(String, String)> {
+        let Route::To(grant, own) = routing::find(&self.members, list, shown, true) else { return None };
+        Some((self.members.all.iter().find(|member| member.grant == grant)?.name.clone(), own))
+    }
+
     fn owes_instructions(&self) -> bool {
         self.owes_description
     }

@@ -21,7 +21,7 @@ pub(crate) use splitter::{Splitter, Splitting};
 use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::Io;
 use crate::machine::Event;
-use crate::wire::{Fault, Key, Line, Message};
+use crate::wire::{Fault, Key, Line, Message, Method};
 
 pub(crate) trait Transport {
     fn handle_command(&mut self, io: &mut Io, command: TransportCommand);
@@ -35,6 +35,10 @@ pub(crate) trait Transport {
     /// Whether [`TransportEvent::Instructions`] is about to come, so that an `initialize` should wait for it.
     fn owes_instructions(&self) -> bool {
         false
+    }
+    /// Of a merger: the member that has this name from that list, and its own name for it.
+    fn member_for(&self, _: Method, _: &str) -> Option<(String, String)> {
+        None
     }
     /// Delivers what is under way, ends the connection, and then is idle.
     fn close(&mut self, _: &mut Io) {}

@@ -1,7 +1,5 @@
 //! One connection to the server: its stages, and the loop that moves messages between them.
 
-use std::collections::VecDeque;
-
 use mcp_bridge_common::config::{Config, Limits};
 
 use super::delivery::Delivery;
@@ -18,7 +16,7 @@ use crate::merge::{self, Merger};
 use crate::transport::{
     self, RemoteSession, SessionEvent, SessionOwnership, Transport, TransportCommand, TransportEvent,
 };
-use crate::wire::{Fault, Message, Method};
+use crate::wire::{Fault, Message, Method, code};
 
 /// Each stage's own.
 pub(crate) struct Settings {
@@ -142,6 +140,18 @@ impl Upstream {
         self.transport.handle_command(io, TransportCommand::Reset);
     }
 
+    /// As if the server had gone.
+    pub(super) fn restart(&mut self, io: &mut Io) {
+        self.transport.handle_command(io, TransportCommand::Reset);
+        let fault = Fault::new(code::CONNECTION_LOST, "the server was restarted from the status page");
+        self.handle_transport_event(io, TransportEvent::Down { fault, exit_code: None });
+        self.handshake.shorten_back_off();
+    }
+
+    pub(super) fn member_for(&self, list: Method, name: &str) -> Option<(String, String)> {
+        self.transport.member_for(list, name)
+    }
+
     pub(super) fn is_quiet(&self) -> bool {
         self.pending.is_empty() && self.transport.is_idle()
     }
@@ -187,10 +197,10 @@ impl Upstream {
 
     /// Runs until no stage has anything to hand on. What the server said goes all the way up before
     /// more is read, so that each stage acts on the state that the message met.
-    pub(super) fn settle(&mut self, io: &mut Io, deliveries: &mut VecDeque<Delivery>) {
+    pub(super) fn settle(&mut self, io: &mut Io, deliver: &mut impl FnMut(Delivery)) {
         while !self.is_closed {
             if let Some(delivery) = self.pending.poll().or_else(|| self.modern_clients.poll()) {
-                deliveries.push_back(delivery);
+                deliver(delivery);
             } else if let Some(delivery) = self.mux.poll_delivery() {
                 self.modern_clients.handle_delivery(io, &mut self.mux, delivery);
             } else if let Some(event) = self.modern_server.poll_event() {

@@ -10,6 +10,7 @@ use super::era::{Detection, Negotiator, Opening};
 use super::server::{ServerEvent, ServerInfo};
 use crate::ids::{UpstreamId, UpstreamTimer};
 use crate::io::{Instant, Io, Timer, log};
+use crate::json::quote;
 use crate::machine::{Direction, Level};
 use crate::transport::{Traffic, TransportCommand, TransportEvent};
 use crate::wire::{Fault, Kind, Line, Message, Method, code};
@@ -147,6 +148,9 @@ impl Handshake {
                 self.handle_traffic(io, Traffic::Message { message, origin })
             }
             TransportEvent::Line(line) => {
+                if io.reports.wants_stderr {
+                    io.reports.write("server", &[("stderr", &quote(String::from_utf8_lossy(line.text()).trim_end()))]);
+                }
                 let source = if line.direction == Direction::FromServer { "server (stdout)" } else { "server" };
                 let text = format!("{source}: {}", String::from_utf8_lossy(line.text().trim_ascii_end()));
                 if self.is_starting(io) { io.log_of_start(Level::Info, &text) } else { log!(io, Info, "{text}") }
@@ -259,6 +263,7 @@ impl Handshake {
         (self.phase, self.is_widening) = (Phase::Ready { since: io.now }, false);
         io.status.set_health(true);
         io.status.report("ready", None);
+        io.reports.write("server", &[("era", &quote(server.era.name()))]);
         io.status.is_unreachable = false;
         self.events.push_back(ServerEvent::Ready(Box::new(server)));
         self.events.extend(self.early.drain(..).map(ServerEvent::Traffic));

@@ -14,6 +14,7 @@ mod delivery;
 mod era;
 mod handshake;
 mod mux;
+mod own_lists;
 mod pending;
 mod request_log;
 mod server;
@@ -24,53 +25,88 @@ use connection::Upstream;
 pub(crate) use connection::{SessionStatus, Settings, Snapshot};
 pub(crate) use delivery::{Content, Delivery};
 pub(crate) use era::Memory;
+use mcp_bridge_common::config::Config;
 pub(crate) use mux::{Coverage, Profile};
+use own_lists::{OwnLists, Progress};
 use request_log::RequestLog;
 pub(crate) use server::ServerInfo;
 
 use crate::access::Access;
-use crate::ids::{CallerId, Client, Ticket, UpstreamId, UpstreamTimer};
-use crate::io::{Channel, Io};
+use crate::ids::{CallerId, Client, ClientId, Ticket, UpstreamId, UpstreamTimer};
+use crate::io::{Channel, Headers, Io};
 use crate::machine::Event;
-use crate::wire::{Message, mcp};
+use crate::reports::{Ending, Inventory, Requests, Route};
+use crate::wire::{Fault, Id, Kind, Message, Method, header, mcp};
 
 pub(crate) struct Upstreams {
     settings: Settings,
     open: BTreeMap<UpstreamId, Box<Upstream>>,
-    deliveries: VecDeque<Delivery>,
+    /// Each with the connection that it came from, or would have.
+    deliveries: VecDeque<(UpstreamId, Delivery)>,
     /// Of requests that never reached a connection.
-    refusals: VecDeque<Delivery>,
+    refusals: VecDeque<(UpstreamId, Delivery)>,
     pub(crate) access: Access,
+    reports: Requests,
+    inventory: Inventory,
+    own_lists: OwnLists,
     request_log: RequestLog,
 }
 
 impl Upstreams {
-    pub(crate) fn new(settings: Settings, access: Access) -> Self {
-        let request_log = RequestLog::new(settings.mux.has_plugins);
-        Self {
-            settings,
-            open: BTreeMap::new(),
-            deliveries: VecDeque::new(),
-            refusals: VecDeque::new(),
-            access,
-            request_log,
-        }
+    pub(crate) fn new(config: &Config, settings: Settings) -> Self {
+        let (access, reports, inventory) = (Access::new(config), Requests::new(config), Inventory::new(config));
+        let ((open, deliveries, refusals, own_lists), request_log) =
+            (Default::default(), RequestLog::new(settings.mux.has_plugins));
+        Self { settings, open, deliveries, refusals, access, reports, inventory, own_lists, request_log }
     }
 
     pub(crate) fn start_shared(&mut self, io: &mut Io) {
         io.status.set_health(false);
         self.open(io, UpstreamId::Shared, 0);
         self.drive(io, UpstreamId::Shared, Upstream::start);
+        if self.inventory.may_ask() {
+            self.list(io, Client { id: 0, caller: 0, upstream: UpstreamId::Shared }, None);
+        }
     }
 
-    pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
+    pub(crate) fn submit(&mut self, io: &mut Io, client: Client, ticket: Ticket, mut message: Message) {
+        match self.reports.begin(io, (client.id, client.caller, ticket), &mut message) {
+            Ok(()) => self.submit_unreported(io, client, ticket, message),
+            Err(fault) => self.answer_with(client, ticket, message.id().map(|id| Message::error(&id, &fault))),
+        }
+    }
+
+    /// Of the HTTP request whose messages are submitted next.
+    pub(crate) fn note_headers(&mut self, headers: &Headers) {
+        if self.reports.is_on() {
+            self.reports.traceparent = header(headers, "traceparent").map(Into::into);
+        }
+    }
+
+    /// For a request that a front has judged itself.
+    pub(crate) fn refuse(&mut self, io: &mut Io, client: Client, ticket: Ticket, mut request: Message, fault: &Fault) {
+        _ = self.reports.begin(io, (client.id, client.caller, ticket), &mut request);
+        self.answer_with(client, ticket, request.id().map(|id| Message::error(&id, fault)));
+    }
+
+    /// For what comes from a merger, which reports its clients' requests itself.
+    pub(crate) fn submit_unreported(&mut self, io: &mut Io, client: Client, ticket: Ticket, message: Message) {
         self.request_log.note_request(io, client.id, ticket, &message);
-        match self.access.admit(io, client, ticket, message) {
-            Ok(message) => {
-                self.open(io, client.upstream, client.caller);
-                self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
-            }
-            Err(refusal) => self.refusals.extend(refusal.map(|it| Delivery::message(client.id, Some(ticket), it))),
+        let message = match self.access.admit(io, client, ticket, message) {
+            Ok(message) => message,
+            Err(refusal) => return self.answer_with(client, ticket, refusal),
+        };
+        if self.inventory.must_ask(io, &message) && !self.own_lists.is_asking(client) {
+            self.list(io, client, Some(&message));
+        }
+        self.open(io, client.upstream, client.caller);
+        self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, message));
+    }
+
+    /// Takes whole lines from the host.
+    pub(crate) fn take_orders(&mut self, io: &mut Io, lines: &[u8]) {
+        if self.reports.take_orders(lines) {
+            Vec::from_iter(self.open.keys().copied()).into_iter().for_each(|id| self.drive(io, id, Upstream::restart));
         }
     }
 
@@ -83,9 +119,9 @@ impl Upstreams {
     /// Takes the host's news of callers. Returns those that have been revoked.
     pub(crate) fn update_callers(&mut self, lines: &[u8]) -> Vec<CallerId> {
         let changes = self.access.update(lines);
-        let notifications = changes.notifications.into_iter();
-        self.deliveries
-            .extend(notifications.map(|(client, ticket, message)| Delivery::message(client, ticket, message)));
+        for (client, ticket, message) in changes.notifications {
+            self.deliveries.push_back((UpstreamId::Shared, Delivery::message(client, ticket, message)));
+        }
         changes.revoked
     }
 
@@ -97,6 +133,10 @@ impl Upstreams {
     pub(crate) fn leave(&mut self, io: &mut Io, client: Client) {
         self.request_log.note_departure(io, client.id);
         self.access.leave(client.id);
+        self.own_lists.forget(client);
+        for request in self.reports.of(Some(client.id)) {
+            self.report(io, Some(client.upstream), request, &Ending::Abandoned);
+        }
         self.drive(io, client.upstream, |upstream, io| match client.upstream.is_shared() {
             true => upstream.leave(io, client.id),
             false => upstream.close(io),
@@ -119,6 +159,7 @@ impl Upstreams {
     }
 
     pub(crate) fn close_all(&mut self, io: &mut Io) {
+        self.reports.of(None).into_iter().for_each(|request| self.report(io, None, request, &Ending::Abandoned));
         for id in Vec::from_iter(self.open.keys().copied()) {
             self.drive(io, id, Upstream::close);
         }
@@ -135,17 +176,20 @@ impl Upstreams {
     }
 
     pub(crate) fn poll(&mut self, io: &mut Io) -> Option<Delivery> {
-        let delivery = self.refusals.pop_front().or_else(|| {
-            std::iter::from_fn(|| self.deliveries.pop_front()).find_map(|mut delivery| {
-                let Delivery { client, ticket, content } = &mut delivery;
-                match content {
-                    Content::Message(message) => self.access.screen(*client, *ticket, message).then_some(())?,
-                    Content::Cancelled(id) => self.access.note_cancelled(*client, *ticket, id),
-                }
-                Some(delivery)
-            })
-        });
-        delivery.inspect(|delivery| self.request_log.note_delivery(io, delivery))
+        let (upstream, delivery) = self.refusals.pop_front().or_else(|| self.next_for_client(io))?;
+        self.request_log.note_delivery(io, &delivery);
+        let ended = match &delivery.content {
+            _ if !self.reports.is_on() => None,
+            Content::Message(answer) if answer.kind() == Kind::Response => {
+                answer.id().map(|id| (id, Ending::Answered(answer)))
+            }
+            Content::Message(_) => None,
+            Content::Cancelled(id) => Some((id.clone(), Ending::Cancelled)),
+        };
+        if let Some(((id, ending), ticket)) = ended.zip(delivery.ticket) {
+            self.report(io, Some(upstream), (delivery.client, ticket, id), &ending);
+        }
+        Some(delivery)
     }
 
     /// Whether a sender that can wait should.
@@ -197,6 +241,68 @@ impl Upstreams {
         self.open.get(&client.upstream).is_none_or(|upstream| upstream.is_quiet())
     }
 
+    fn answer_with(&mut self, client: Client, ticket: Ticket, answer: Option<Message>) {
+        self.refusals
+            .extend(answer.map(|answer| (client.upstream, Delivery::message(client.id, Some(ticket), answer))));
+    }
+
+    fn next_for_client(&mut self, io: &mut Io) -> Option<(UpstreamId, Delivery)> {
+        loop {
+            let (upstream, mut delivery) = self.deliveries.pop_front()?;
+            if let Content::Message(answer) = &delivery.content {
+                self.inventory.note(io, answer);
+            }
+            if OwnLists::owns(&delivery) {
+                let progress = self.own_lists.take(io, &delivery);
+                self.follow(io, progress);
+                continue;
+            }
+            match &mut delivery.content {
+                Content::Message(message) => {
+                    if !self.access.screen(delivery.client, delivery.ticket, message) {
+                        continue;
+                    }
+                }
+                Content::Cancelled(id) => self.access.note_cancelled(delivery.client, delivery.ticket, id),
+            }
+            return Some((upstream, delivery));
+        }
+    }
+
+    fn list(&mut self, io: &mut Io, client: Client, call: Option<&Message>) {
+        // Prompts matter only to the check of patterns, which is not worth a request on every new connection.
+        for method in [Some(Method::ListTools), call.is_none().then_some(Method::ListPrompts)].into_iter().flatten() {
+            let progress = self.own_lists.begin(io, client, method, call);
+            self.follow(io, progress);
+        }
+    }
+
+    fn follow(&mut self, io: &mut Io, progress: Progress) {
+        match progress {
+            Progress::Ask(client, ticket, request) => {
+                self.open(io, client.upstream, client.caller);
+                self.drive(io, client.upstream, |upstream, io| upstream.submit(io, client, ticket, request));
+            }
+            Progress::Done(client) if client.upstream.is_shared() => self.leave(io, client),
+            Progress::Done(_) | Progress::Waiting => {}
+        }
+    }
+
+    fn report(&mut self, io: &mut Io, upstream: Option<UpstreamId>, request: (ClientId, Ticket, Id), ending: &Ending) {
+        let Self { open, access, reports, settings, .. } = self;
+        let has_failed = matches!(ending, Ending::Answered(answer) if answer.get(&["error"]).is_some());
+        reports.end(io, request, ending, |caller, list, name| {
+            let member = upstream.and_then(|id| open.get(&id)?.member_for(list, name));
+            let is_denied = has_failed
+                && match &member {
+                    Some((server, own)) => access.hides(caller, Some(server), own),
+                    None if settings.merge.is_some() => access.hides(caller, Some(""), name),
+                    None => access.hides(caller, None, name),
+                };
+            Route { member, is_denied }
+        });
+    }
+
     fn open(&mut self, io: &mut Io, id: UpstreamId, caller: CallerId) {
         self.open.entry(id).or_insert_with(|| Box::new(Upstream::new(io, id, caller, &self.settings)));
     }
@@ -204,7 +310,7 @@ impl Upstreams {
     fn drive(&mut self, io: &mut Io, id: UpstreamId, work: impl FnOnce(&mut Upstream, &mut Io)) {
         let Some(upstream) = self.open.get_mut(&id) else { return };
         work(upstream, io);
-        upstream.settle(io, &mut self.deliveries);
+        upstream.settle(io, &mut |delivery| self.deliveries.push_back((id, delivery)));
         if upstream.is_gone() {
             self.open.remove(&id);
         }

@@ -59,3 +59,13 @@ impl ServerInfo {
         self.capability(&[capability, feature]).is_some_and(Json::is_true)
     }
 }
+
+impl Era {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Legacy => "legacy",
+            Self::Modern => "modern",
+            Self::Dual => "both",
+        }
+    }
+}

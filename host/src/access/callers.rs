@@ -29,6 +29,7 @@ struct State {
     by_key: HashMap<[u8; 32], u64, foldhash::fast::RandomState>,
     roles: Option<Arc<Roles>>,
     left_by_sweep: usize,
+    gone: Vec<Arc<Caller>>,
 }
 
 /// It is replaced whenever something in it changes.
@@ -75,6 +76,11 @@ impl Subject {
 }
 
 impl Caller {
+    /// The holder of `--metrics-key`.
+    pub(crate) fn scraper() -> Self {
+        Self { rights: Some(Arc::default()), may_see_metrics: true, ..Self::default() }
+    }
+
     pub(crate) fn may_reach(&self, server: &str) -> bool {
         self.rights.as_ref().is_none_or(|rights| !rights.at(server).is_empty())
     }
@@ -100,6 +106,16 @@ impl Callers {
             .get(&id)
             .filter(|it| it.is_subject() || it.expiry.is_none_or(|at| at > now_seconds()))
             .cloned()
+    }
+
+    /// Also for a while after it has gone, since its last calls end only then.
+    pub(crate) fn name_of(&self, id: u64) -> Option<String> {
+        let state = (id != 0).then(|| self.read())?;
+        state
+            .known
+            .get(&id)
+            .or_else(|| state.gone.iter().rfind(|caller| caller.id == id))
+            .map(|caller| caller.name.clone())
     }
 
     /// A look-up's time says nothing of a key, since it is of the key's hash.
@@ -194,10 +210,10 @@ impl State {
 
     /// Returns their names.
     fn remove(&mut self, is_gone: impl Fn(&Caller) -> bool) -> Vec<String> {
-        let gone = self.known.extract_if(|_, caller| is_gone(caller));
-        gone.map(|(_, caller)| caller)
-            .inspect(|caller| caller.lasting.revoked.cancel())
-            .map(|it| it.name.clone())
-            .collect()
+        let gone = Vec::from_iter(self.known.extract_if(|_, caller| is_gone(caller)).map(|(_, caller)| caller));
+        gone.iter().for_each(|caller| caller.lasting.revoked.cancel());
+        self.gone.drain(..self.gone.len().saturating_sub(SWEEP_FROM));
+        self.gone.extend(gone.iter().cloned());
+        gone.iter().map(|caller| caller.name.clone()).collect()
     }
 }

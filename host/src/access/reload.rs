@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use mcp_bridge_common::glob::Glob;
 use mcp_bridge_common::rights::name_glob;
+use serde_json::json;
 use tracing::{info, warn};
 
 use super::Callers;
@@ -13,6 +14,7 @@ use crate::config::listener::ListenerOptions;
 use crate::config::source::{FileWatch, POLL_INTERVAL};
 use crate::config::usage;
 use crate::os::clock::now_seconds;
+use crate::telemetry::activity;
 
 struct Files {
     callers: Arc<Callers>,
@@ -48,7 +50,10 @@ impl Files {
     fn poll(&mut self) {
         if self.roles_file.as_mut().is_some_and(FileWatch::has_changed) {
             match self.read_roles() {
-                Ok(()) => info!("reloaded the roles"),
+                Ok(()) => {
+                    info!("reloaded the roles");
+                    activity::event("roles_changed", json!({ "outcome": "ok" }));
+                }
                 Err(error) => warn!("{error:#}; the roles stay as they are"),
             }
         }
@@ -58,10 +63,14 @@ impl Files {
         }
         if is_due {
             let [added, gone] = self.apply_keys();
-            added.iter().for_each(|name| info!("the key of {name} is now accepted"));
+            for name in added {
+                info!("the key of {name} is now accepted");
+                activity::event("key_added", json!({ "caller": name }));
+            }
             for name in gone {
                 let has_expired = self.keys.iter().any(|key| key.name == name && key.has_expired(now_seconds()));
                 info!("the key of {name} has {}", if has_expired { "expired" } else { "been revoked" });
+                activity::event(if has_expired { "key_expired" } else { "key_revoked" }, json!({ "caller": name }));
             }
         }
     }

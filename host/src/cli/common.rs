@@ -116,7 +116,16 @@ impl CommonFlags {
     }
 
     pub(super) fn plan(&self, mode: Mode, warnings: Vec<String>) -> (Plan, LogFlags) {
-        (Plan { mode, limits: self.wasm_limits(), checksums: self.sha256.clone(), warnings }, self.logging.clone())
+        (
+            Plan {
+                mode,
+                limits: self.wasm_limits(),
+                checksums: self.sha256.clone(),
+                observing: Default::default(),
+                warnings,
+            },
+            self.logging.clone(),
+        )
     }
 
     /// `name` is the server's in the file of --pin-tools.
@@ -154,7 +163,7 @@ impl CommonFlags {
         }
         let server =
             Server { era: self.server_era.unwrap_or_default(), lenient_json: self.lenient_json, ..Server::default() };
-        let reporting = Reporting { log_level: self.logging.level(), status_grant: None };
+        let reporting = Reporting { log_level: self.logging.level(), ..Reporting::default() };
         Ok(Config {
             front,
             back,

@@ -29,10 +29,10 @@ const FLAGS: &str = "target-url servers server servers-env-file merge search max
     oauth-issuer oauth-audience oauth-scope oauth-jwks-url oauth-jwks-refresh \
     max-connections workers session-timeout keep-alive header-timeout stall-timeout \
     timeout server-era init-timeout drain-timeout max-message max-depth max-memory step-timeout sha256 \
-    allow-tool deny-tool log-level log-format log-file";
+    allow-tool deny-tool audit audit-arguments metrics metrics-key status log-level log-format log-file";
 
 pub(crate) struct EdgeArgs {
-    connect: ConnectArgs,
+    pub(super) connect: ConnectArgs,
     forwards_auth: bool,
 }
 

@@ -54,9 +54,6 @@ pub(super) struct ListenerFlags {
     /// Give clients no session ids, and require none
     #[arg(long, hide_short_help = true)]
     pub(super) stateless: bool,
-    /// Serve Prometheus metrics at /metrics
-    #[arg(long, hide_short_help = true)]
-    metrics: bool,
 
     /// Require this key of clients; ${NAME} and @FILE work; repeatable
     #[arg(long, alias = "apiKey", value_name = "KEY", value_parser = CredentialParser::Keys, env = API_KEY_VARIABLE, hide_env_values = true)]
@@ -147,7 +144,6 @@ impl ListenerFlags {
             ("--rate-limit", self.rate_limit.is_some()),
             ("--port-file", self.port_file.is_some()),
             ("--stateless", self.stateless),
-            ("--metrics", self.metrics),
         ];
         let used = flags.into_iter().find(|(_, is_used)| *is_used);
         used.map_or(Ok(()), |(flag, _)| {
@@ -207,7 +203,7 @@ impl ListenerFlags {
             isolate: defaults.isolate,
             links: defaults.links,
             max_isolated: defaults.max_isolated,
-            metrics: self.metrics,
+            metrics: defaults.metrics,
             max_sessions: self.max_sessions.map(|count| count as usize),
             resume_buffer: self.resume_buffer.unwrap_or(defaults.resume_buffer),
             keep_alive: comments.map_or(defaults.keep_alive, Into::into),

@@ -20,7 +20,9 @@ mod listener;
 mod logging;
 mod login;
 mod oauth;
+mod observing;
 mod other_bridges;
+mod otlp;
 mod pins;
 mod plugins;
 mod policy;
@@ -193,12 +195,19 @@ impl Verb {
     }
 
     pub(crate) fn into_plan(self) -> Result<(Plan, LogFlags)> {
+        let observing = match &self {
+            Self::Connect(connect) => connect.0.observing.clone(),
+            Self::Serve(serve) => serve.0.observing.clone(),
+            Self::Stdio(stdio) => stdio.0.observing.clone(),
+            Self::Edge(edge) => edge.0.connect.observing.clone(),
+        };
         let (mut plan, logging) = match self {
             Self::Connect(connect) => connect.0.into_plan(),
             Self::Serve(serve) => serve.0.into_plan(),
             Self::Stdio(stdio) => stdio.0.into_plan(),
             Self::Edge(edge) => edge.0.into_plan(),
         }?;
+        observing.apply(&mut plan)?;
         plan.warnings.extend(other_bridges::variable_warnings(&plan));
         Ok((plan, logging))
     }

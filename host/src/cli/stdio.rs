@@ -11,6 +11,7 @@ use super::common::CommonFlags;
 use super::guard_check::GuardCheck;
 use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
+use super::observing::ObservingFlags;
 use super::remote::RemoteFlags;
 use super::servers::{EntryFlags, ListFlags};
 use crate::config::plan::{BackPlan, Mode, Plan};
@@ -34,6 +35,8 @@ pub(crate) struct StdioArgs {
     child: ChildFlags,
     #[command(flatten)]
     common: CommonFlags,
+    #[command(flatten)]
+    pub(super) observing: ObservingFlags,
 }
 
 impl StdioArgs {

@@ -7,6 +7,7 @@ pub(crate) mod doctor;
 mod edge;
 pub(crate) mod keys;
 pub(crate) mod login;
+mod patterns;
 pub(crate) mod pins;
 mod serve;
 mod server_set;

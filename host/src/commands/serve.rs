@@ -8,12 +8,14 @@ use super::demo;
 use crate::channel;
 use crate::config::listener::ListenerOptions;
 use crate::config::plan::ServerPlan;
+use crate::engine::registry::Registered;
 use crate::engine::supervisor::{SharedResources, Supervisor};
-use crate::inbound::http::{Forwarder, HttpFront};
+use crate::inbound::http::{Forwarder, HttpFront, Site};
 use crate::telemetry::log;
 
 pub(super) async fn run(
     listener: ListenerOptions,
+    site: Site,
     server: ServerPlan,
     is_demo: bool,
     shared: SharedResources,
@@ -21,9 +23,10 @@ pub(super) async fn run(
     let (mut supervisor, instance) = Supervisor::set_up(&server, &shared, channel::inbox(), Default::default()).await?;
     shared.loader.expect_checksums_used()?;
     let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
+    shared.registry.send_replace(vec![Registered::new(&server, &status, &inbox).into()]);
     let forwarder = Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status);
     let path = listener.path.clone();
-    let front = HttpFront::start(listener, shared.callers.clone(), forwarder)?;
+    let front = HttpFront::start(listener, site, forwarder)?;
     let url = format!("{}{path}", front.origin);
     log::announce(&format!("listening on {url}"));
     if is_demo {

@@ -11,3 +11,4 @@ pub(crate) const STATUS: Grant = Grant::MAX;
 pub(crate) const MEMBERS: Grant = STATUS - 1;
 pub(crate) const CATALOG: Grant = STATUS - 2;
 pub(crate) const CALLERS: Grant = STATUS - 3;
+pub(crate) const REPORTS: Grant = STATUS - 4;

@@ -10,6 +10,7 @@ use reqwest::header::HeaderName;
 
 use super::access::AccessOptions;
 
+#[derive(Default)]
 pub(crate) struct ListenerOptions {
     /// The first must bind. The others may be missing on this machine.
     pub(crate) addresses: Vec<IpAddr>,
@@ -60,6 +61,29 @@ pub(crate) struct Forwarding {
 }
 
 impl ListenerOptions {
+    /// For the host's own pages alone.
+    pub(crate) fn for_site(addresses: Vec<IpAddr>, port: u16) -> Self {
+        let (rules, timeout) = (Rules { hosts: Some(Vec::new()), ..Rules::default() }, Duration::from_secs(10));
+        Self {
+            addresses,
+            port,
+            rules,
+            max_connections: 64,
+            workers: Some(0),
+            header_timeout: timeout,
+            stall_timeout: timeout,
+            ..Self::default()
+        }
+    }
+
+    /// Whether browsers come over HTTPS. A public name stands for a proxy that has it.
+    pub(crate) fn is_secure_for(&self, host: Option<&str>) -> bool {
+        let is_public = |host: &str| {
+            self.rules.hosts.iter().flatten().any(|name| name.eq_ignore_ascii_case(host) && !name.contains(':'))
+        };
+        self.tls.is_some() || host.is_some_and(is_public)
+    }
+
     pub(crate) fn forwarding(&self) -> Forwarding {
         Forwarding { max_message: self.max_message, stall_timeout: self.stall_timeout }
     }

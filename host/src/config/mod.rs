@@ -10,6 +10,7 @@ pub(crate) mod listener;
 pub(crate) mod members;
 pub(crate) mod oauth;
 pub(crate) mod observers;
+pub(crate) mod observing;
 pub(crate) mod pins;
 pub(crate) mod plan;
 pub(crate) mod plugins;

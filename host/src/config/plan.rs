@@ -11,6 +11,7 @@ use super::grant_numbers::FIRST_PLUGIN;
 use super::listener::ListenerOptions;
 use super::members::Members;
 use super::observers::ObserverOptions;
+use super::observing::ObservingOptions;
 use super::plugins::PluginOptions;
 use super::source::FileWatch;
 use super::target::Target;
@@ -21,6 +22,7 @@ pub(crate) struct Plan {
     /// Of each instance of the core.
     pub(crate) limits: WasmLimits,
     pub(crate) checksums: Vec<Checksum>,
+    pub(crate) observing: ObservingOptions,
     pub(crate) warnings: Vec<String>,
 }
 

@@ -13,9 +13,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::briefing::Briefing;
 use super::limits::{ActionLimits, CORE_FAILED};
+use super::reporting::{self, Reporting};
 use super::status::Status;
 use crate::channel::{ChannelHandle, DriverInput, Inbox};
-use crate::config::grant_numbers::{BACK_END, CALLERS, STATUS};
+use crate::config::grant_numbers::{BACK_END, CALLERS, REPORTS, STATUS};
 use crate::grants::Grants;
 use crate::telemetry::log;
 use crate::telemetry::observers::Observers;
@@ -41,6 +42,7 @@ pub(crate) struct Driver {
     pub(crate) observers: Observers,
     pub(crate) status: Arc<Status>,
     pub(crate) status_channel: Option<Channel>,
+    pub(super) reporting: Reporting,
     pub(super) briefing: Briefing,
     pub(crate) action_limits: ActionLimits,
 }
@@ -55,7 +57,7 @@ impl Driver {
             self.abort_streams();
         }
         self.channels.clear();
-        self.status_channel = None;
+        (self.status_channel, self.reporting.channel) = (None, None);
         self.briefing.set_channel(None);
         // The next instance uses the same numbers, and must not hear this one's channels.
         while self.inputs.try_recv().is_ok() {}
@@ -175,6 +177,12 @@ impl Driver {
         match action {
             Action::Open(opening) if opening.grant == STATUS => self.status_channel = Some(opening.channel),
             Action::Open(opening) if opening.grant == CALLERS => self.briefing.set_channel(Some(opening.channel)),
+            Action::Open(opening) if opening.grant == REPORTS => self.open(opening.channel, false, |driver, handle| {
+                driver.reporting.channel = Some(opening.channel);
+                reporting::send_orders(handle.to_core(), driver.status.clone());
+                Ok(())
+            }),
+            Action::Write(chunk) if self.reporting.channel == Some(chunk.channel) => self.reporting.take(&chunk.bytes),
             Action::Write(chunk) if self.status_channel == Some(chunk.channel) => {
                 self.status.read_reports(&chunk.bytes)
             }

@@ -5,6 +5,8 @@ pub(crate) mod driver;
 pub(crate) mod edge;
 pub(crate) mod guards;
 pub(crate) mod limits;
+pub(crate) mod registry;
+mod reporting;
 mod response_redaction;
 pub(crate) mod status;
 pub(crate) mod supervisor;

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use tracing::info;
 
 use crate::telemetry::{log, redaction};
@@ -39,7 +40,11 @@ pub(crate) struct StatusReport {
 }
 
 #[derive(Default)]
-pub(crate) struct Status(Mutex<Current>);
+pub(crate) struct Status {
+    current: Mutex<Current>,
+    /// The operator wants the server started again.
+    pub(crate) restart: Notify,
+}
 
 #[derive(Default)]
 struct Current {
@@ -47,6 +52,11 @@ struct Current {
     report: StatusReport,
     since: Option<Instant>,
     has_been_ready: bool,
+}
+
+impl ServerState {
+    pub(crate) const ALL: [(Self, &str); 4] =
+        [(Self::Idle, "idle"), (Self::Starting, "starting"), (Self::Ready, "ready"), (Self::Failed, "failed")];
 }
 
 impl Status {
@@ -97,6 +107,6 @@ impl Status {
     }
 
     fn current(&self) -> MutexGuard<'_, Current> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

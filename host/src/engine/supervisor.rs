@@ -14,12 +14,15 @@ use tracing::error;
 use super::briefing::Briefing;
 use super::driver::Driver;
 use super::limits::ActionLimits;
+use super::registry::{self, Registry};
+use super::reporting::Reporting;
 use super::status::Status;
 use crate::access::Callers;
 use crate::channel::{DriverInput, Inbox};
 use crate::config::plan::ServerPlan;
 use crate::grants::Grants;
 use crate::net::headers::HeaderFilter;
+use crate::telemetry::activity;
 use crate::telemetry::observers::Observers;
 use crate::wasm::machine::Event;
 use crate::wasm::{Core, CoreInstance, Loader, WasmLimits};
@@ -34,6 +37,7 @@ pub(crate) struct SharedResources {
     pub(crate) limits: WasmLimits,
     pub(crate) loader: Loader,
     pub(crate) callers: Arc<Callers>,
+    pub(crate) registry: Registry,
     pub(crate) passed_signals: broadcast::Sender<Stop>,
     /// Cancelled when the user asks the bridge to stop.
     pub(crate) stopping: CancellationToken,
@@ -56,7 +60,9 @@ impl Supervisor {
         let headers = HeaderFilter::new(shared.core.is_foreign, plan.config.limits.max_message);
         let grants =
             Grants::load(plan, headers, shared.limits, &shared.loader, &shared.passed_signals, &shared.callers).await?;
-        let config = plan.config.to_json();
+        let mut config = plan.config.clone();
+        activity::configure(&mut config, true);
+        let config = config.to_json();
         let instance = shared.core.instantiate(&config, shared.limits)?;
         tokio::spawn(announce_shutdown(shared.stopping.clone(), inbox.clone()));
         let driver = Driver {
@@ -67,6 +73,7 @@ impl Supervisor {
             observers: Observers::start(&plan.observers, plan.back.title())?,
             status,
             status_channel: None,
+            reporting: Reporting { server: registry::name_of(plan), callers: shared.callers.clone(), channel: None },
             briefing: Briefing::new(shared.callers.clone()),
             action_limits: ActionLimits::new(&plan.config, shared.core.is_foreign),
         };

@@ -1,5 +1,6 @@
 //! Small wrappers around the operating system.
 
+pub(crate) mod appended_file;
 pub(crate) mod blocking;
 pub(crate) mod clock;
 #[cfg(unix)]

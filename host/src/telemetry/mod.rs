@@ -2,6 +2,7 @@
 //!
 //! Any module logs with the macros of `tracing`. `log` is the subscriber that writes those events.
 
+pub(crate) mod activity;
 mod devtools;
 pub(crate) mod log;
 pub(crate) mod observers;

@@ -18,6 +18,7 @@ use wasip2::io::poll::{Pollable, poll};
 use super::{CLIENT, STALL, for_request};
 use crate::bridge::Bridge;
 use crate::io::Channel;
+use crate::io::REPORTS;
 use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Level, LogLine, Response};
 
 /// WASI has no event for a client that has gone, so its stream is tried this often.
@@ -121,6 +122,7 @@ impl Driver {
                 client.sink = heads::reply(self.outlet.take()?, reply);
                 self.unread = client.source.take();
             }
+            Action::Write(chunk) if chunk.channel == REPORTS => write_stderr(&chunk.bytes),
             Action::Write(chunk) => self.ports.get_mut(&chunk.channel)?.sink.as_mut()?.push(chunk.bytes),
             Action::Finish(channel) => self.ports.get_mut(&channel)?.sink.as_mut()?.is_complete = true,
             Action::Close(channel) => _ = self.ports.remove(&channel),
@@ -202,9 +204,13 @@ fn log(line: &LogLine) {
         Level::Info => "info",
         Level::Debug => "debug",
     };
+    write_stderr(format!("mcp-bridge: {level}: {}\n", line.text).as_bytes());
+}
+
+fn write_stderr(bytes: &[u8]) {
     let stream = wasip2::cli::stderr::get_stderr();
     // The most that WASI takes at once.
-    for part in format!("mcp-bridge: {level}: {}\n", line.text).as_bytes().chunks(4096) {
+    for part in bytes.chunks(4096) {
         _ = stream.blocking_write_and_flush(part);
     }
 }

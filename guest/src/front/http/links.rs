@@ -74,9 +74,9 @@ impl Links {
                 self.channels.insert(client.id, channel);
                 link.tickets.insert(id.key(), ticket);
                 link.requests.insert(ticket, LinkRequest { client, id, method: message.method() });
-                upstreams.submit(io, client, ticket, message);
+                upstreams.submit_unreported(io, client, ticket, message);
             } else if let Some(client) = link.session {
-                upstreams.submit(io, client, 0, message);
+                upstreams.submit_unreported(io, client, 0, message);
             } else if let Some(ticket) = message.cancelled().and_then(|key| link.tickets.get(&key).copied()) {
                 link.end_request(io, upstreams, &mut self.channels, ticket);
             } else if message.kind() == Kind::Response {

@@ -208,7 +208,8 @@ impl HttpFront {
         upload: Upload,
     ) -> Result<Option<Accepted>, Refusal> {
         let mut post = Post::parse(upload, self.settings.limits.max_depth);
-        self.submit(io, upstreams, &mut post).map_err(|refusal| post.explain(refusal))
+        let asked = (post.request.caller, post.messages().next().map_or(Method::Other, Message::method));
+        self.submit(io, upstreams, &mut post).map_err(|refusal| post.explain(refusal).by(asked))
     }
 
     fn submit(&mut self, io: &mut Io, upstreams: &mut Upstreams, post: &mut Post) -> Result<Option<Accepted>, Refusal> {
@@ -220,6 +221,7 @@ impl HttpFront {
             }
             return Err(Refusal::malformed(*malformed));
         }
+        upstreams.note_headers(&post.request.headers);
         let load = post.load();
         self.admission.admit_requests(io, upstreams, &mut self.clients, load)?;
         let channel = post.request.channel;
@@ -345,10 +347,6 @@ impl Front for HttpFront {
             upstreams.close(io, upstream);
             self.params.forget(upstream);
         }
-    }
-
-    fn resume(&mut self, io: &mut Io, upstreams: &mut Upstreams) -> bool {
-        self.params.poll_refusal().map(|refusal| self.clients.deliver(io, upstreams, refusal)).is_some()
     }
 
     fn begin_draining(&mut self) {

@@ -1,7 +1,7 @@
 //! Checks a modern call's `Mcp-Param-*` headers against its arguments. That takes the tool's schema,
 //! so the front lists the tools itself: before the first call, and again before it rejects one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::backlog::StreamId;
@@ -24,7 +24,6 @@ pub(super) struct ParamCheck {
     known: BTreeMap<UpstreamId, KnownTools>,
     /// By the client that we list the tools as.
     readings: BTreeMap<ClientId, Reading>,
-    refusals: VecDeque<Delivery>,
 }
 
 pub(super) struct ToolCall {
@@ -49,21 +48,22 @@ struct Reading {
 }
 
 impl ToolCall {
-    fn refusal(&self, fault: &Fault) -> Option<Delivery> {
-        Some(Delivery::message(self.client.id, Some(self.stream), Message::error(&self.message.id()?, fault)))
+    fn submit(self, io: &mut Io, upstreams: &mut Upstreams) {
+        upstreams.note_headers(&self.headers);
+        upstreams.submit(io, self.client, self.stream, self.message);
     }
 }
 
 impl ParamCheck {
     pub(super) fn new(policy: ParamPolicy) -> Self {
-        Self { policy, known: BTreeMap::new(), readings: BTreeMap::new(), refusals: VecDeque::new() }
+        Self { policy, known: BTreeMap::new(), readings: BTreeMap::new() }
     }
 
     /// Submits the call or refuses it, now or when the tools have been listed.
     pub(super) fn submit(&mut self, io: &mut Io, upstreams: &mut Upstreams, call: ToolCall) {
         // A mismatch would show that there is such a tool.
         if call.message.subject().is_some_and(|tool| upstreams.access.hides(call.client.caller, None, &tool)) {
-            return upstreams.submit(io, call.client, call.stream, call.message);
+            return call.submit(io, upstreams);
         }
         let known = self.known.entry(call.client.upstream).or_default();
         let is_spared = self.policy == ParamPolicy::CallsWithParams && !mirrored::has_params(&call.headers);
@@ -84,10 +84,6 @@ impl ParamCheck {
             Reading { client, listing, calls: BTreeMap::new(), _timeout: timeout }
         });
         reading.calls.insert(call.stream, call);
-    }
-
-    pub(super) fn poll_refusal(&mut self) -> Option<Delivery> {
-        self.refusals.pop_front()
     }
 
     /// Gives back a delivery that is not for our own listing.
@@ -126,7 +122,7 @@ impl ParamCheck {
         (known.reader, known.listed_at) = (None, outage.is_none().then_some(io.now).or(known.listed_at));
         for call in calls.into_values() {
             match &outage {
-                Some(fault) => self.refusals.extend(call.refusal(fault)),
+                Some(fault) => upstreams.refuse(io, call.client, call.stream, call.message, fault),
                 None => self.judge(io, upstreams, call),
             }
         }
@@ -149,8 +145,8 @@ impl ParamCheck {
 
     fn judge(&mut self, io: &mut Io, upstreams: &mut Upstreams, call: ToolCall) {
         match self.known.entry(call.client.upstream).or_default().catalog.check(&call.message, &call.headers) {
-            Ok(()) => upstreams.submit(io, call.client, call.stream, call.message),
-            Err(fault) => self.refusals.extend(call.refusal(&fault)),
+            Ok(()) => call.submit(io, upstreams),
+            Err(fault) => upstreams.refuse(io, call.client, call.stream, call.message, &fault),
         }
     }
 }

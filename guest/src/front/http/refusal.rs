@@ -1,8 +1,10 @@
 //! Replies that are whole at once.
 
+use crate::ids::CallerId;
 use crate::io::{Channel, Headers, Io, log};
 use crate::machine::{Action, Reply};
-use crate::wire::{Fault, Id, Malformed, Message, code, headers};
+use crate::reports::report_refusal;
+use crate::wire::{Fault, Id, Malformed, Message, Method, code, headers};
 
 pub(super) const JSON: &str = "application/json";
 
@@ -15,6 +17,7 @@ struct Details {
     id: Option<Id>,
     revision: Option<String>,
     allowed_methods: Option<&'static str>,
+    asked: Option<(CallerId, Method)>,
 }
 
 impl Refusal {
@@ -23,7 +26,7 @@ impl Refusal {
     }
 
     pub(crate) fn new(status: u16, fault: Fault) -> Self {
-        Self(Box::new(Details { status, fault, id: None, revision: None, allowed_methods: None }))
+        Self(Box::new(Details { status, fault, id: None, revision: None, allowed_methods: None, asked: None }))
     }
 
     pub(super) fn invalid(status: u16, reason: &str) -> Self {
@@ -51,13 +54,22 @@ impl Refusal {
         self
     }
 
+    pub(super) fn by(mut self, asked: (CallerId, Method)) -> Self {
+        self.0.asked = Some(asked);
+        self
+    }
+
     pub(super) fn in_revision(mut self, revision: Option<&str>) -> Self {
         self.0.revision = revision.map(Into::into);
         self
     }
 
     pub(crate) fn send(self, io: &mut Io, channel: Channel) {
-        let Details { status, fault, id, revision, allowed_methods } = *self.0;
+        let Details { status, fault, id, revision, allowed_methods, asked } = *self.0;
+        // Clients and our host send such a request just to learn what there is.
+        if status != 405 && (status != 404 || asked.is_some()) {
+            report_refusal(io, status, &fault, asked);
+        }
         if fault.is_ours() || fault.message.ends_with("(--max-depth)") {
             io.log_refusal(&format!("refused a request with {status}"), &fault.message);
         } else {

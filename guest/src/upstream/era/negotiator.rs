@@ -107,12 +107,7 @@ impl Negotiator {
         self.owes_initialized = !detection.sent_initialized;
         Some(verdict?.map(|mut server| {
             server.era = *self.era.get_or_insert(server.era);
-            let era = match server.era {
-                Era::Legacy => "legacy",
-                Era::Modern => "modern",
-                Era::Dual => "both",
-            };
-            log!(io, Debug, "the server is ready; its era: {era}");
+            log!(io, Debug, "the server is ready; its era: {}", server.era.name());
             self.plan = Plan::Only(server.era);
             self.owes_initialized &= server.era != Era::Modern;
             // A client that sent its own `initialize` also sends what follows, but only once.

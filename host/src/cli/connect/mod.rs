@@ -17,6 +17,7 @@ use super::guard_check::GuardCheck;
 use super::listener::ListenerFlags;
 use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
+use super::observing::ObservingFlags;
 use super::remote::RemoteFlags;
 use super::sandbox::SandboxFlags;
 use super::servers::{self, EntryFlags, ListFlags, MergeFlags, ServingFlags};
@@ -84,6 +85,8 @@ pub(crate) struct ConnectArgs {
     listener: ListenerFlags,
     #[command(flatten)]
     common: CommonFlags,
+    #[command(flatten)]
+    pub(super) observing: ObservingFlags,
 }
 
 impl ConnectArgs {

@@ -25,8 +25,8 @@ impl ConnectArgs {
         self.read_environment()?;
         let mut warnings = Vec::new();
         let (targets, tools, merged) = if self.is_merging() {
-            let (targets, list) = self.edge_members(&mut warnings)?;
-            (targets, None, Some(MergedList { list, merge: self.merge.config() }))
+            let (targets, merged) = self.edge_members(&mut warnings)?;
+            (targets, None, Some(merged))
         } else {
             let (target, tools, name) = self.edge_target(&mut warnings)?;
             (vec![target], Some((tools, name)), None)
@@ -76,12 +76,12 @@ impl ConnectArgs {
     }
 
     /// With the list as the component reads it, which holds no credential.
-    fn edge_members(&self, warnings: &mut Vec<String>) -> Result<(Vec<Target>, String)> {
+    fn edge_members(&self, warnings: &mut Vec<String>) -> Result<(Vec<Target>, MergedList)> {
         self.expect_no_flags_of_one()?;
         let guards = &GuardCheck { listener: Some(&self.listener), policy: &self.common.policy };
         let entry_flags =
             EntryFlags { child: None, sandbox: &self.sandbox, remote: &self.remote, oauth: &self.oauth, guards };
-        let (mut targets, mut entries) = (Vec::new(), Vec::new());
+        let (mut targets, mut entries, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for member in servers::members(&self.list, &entry_flags, true, warnings)? {
             let name = member.name.unwrap_or_default();
             let server = member.server.map_err(|error| usage(format!("{name}: {error:#}")))?;
@@ -89,10 +89,12 @@ impl ConnectArgs {
             let mut entry = serde_json::to_value(self.common.policy.rules(&server.tools, Some(&name)))?;
             (entry["url"], entry["prefix"]) =
                 (urls::bare(&target.url).into(), member.prefix.unwrap_or(name.clone()).into());
-            entries.push(format!("{}:{entry}", serde_json::Value::from(name)));
+            entries.push(format!("{}:{entry}", serde_json::Value::from(&*name)));
+            names.push(name);
             targets.push(Target { login: Login::Off, ..*target });
         }
-        Ok((targets, format!(r#"{{"servers":{{{}}}}}"#, entries.join(","))))
+        let list = format!(r#"{{"servers":{{{}}}}}"#, entries.join(","));
+        Ok((targets, MergedList { list, names, merge: self.merge.config() }))
     }
 }
 

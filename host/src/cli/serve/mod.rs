@@ -16,6 +16,7 @@ use super::home;
 use super::listener::ListenerFlags;
 use super::logging::LogFlags;
 use super::oauth::OAuthFlags;
+use super::observing::ObservingFlags;
 use super::remote::RemoteFlags;
 use super::servers::{self, EntryFlags, ListFlags, MergeFlags, ServingFlags};
 use super::units::{self, Seconds};
@@ -75,6 +76,8 @@ pub(crate) struct ServeArgs {
     listener: ListenerFlags,
     #[command(flatten)]
     common: CommonFlags,
+    #[command(flatten)]
+    pub(super) observing: ObservingFlags,
 }
 
 impl ServeArgs {

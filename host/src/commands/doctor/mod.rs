@@ -103,6 +103,7 @@ fn load_shared(limits: WasmLimits) -> Result<SharedResources> {
     let (core, passed_signals) = (Core::load(&loader, None)?, broadcast::Sender::new(1));
     Ok(SharedResources {
         callers: Default::default(),
+        registry: Default::default(),
         core,
         limits,
         loader,

@@ -12,11 +12,16 @@ use super::stdio;
 use crate::channel;
 use crate::config::listener::ListenerOptions;
 use crate::config::plan::{ServerPlan, SetFront, SetPlan};
+use crate::engine::registry::Registered;
 use crate::engine::supervisor::{SharedResources, Supervisor};
-use crate::inbound::http::{Forwarder, HttpFront, Routes};
+use crate::inbound::http::{Forwarder, HttpFront, Routes, Site};
 use crate::telemetry::log;
 
-pub(super) async fn run(SetPlan { front, servers, merger, list }: SetPlan, shared: SharedResources) -> Result<i32> {
+pub(super) async fn run(
+    SetPlan { front, servers, merger, list }: SetPlan,
+    site: Site,
+    shared: SharedResources,
+) -> Result<i32> {
     let listener = if let SetFront::Http(listener) = &front { Some(&**listener) } else { None };
     let mut set = RunningSet::new(shared.clone(), listener, merger.as_ref());
     anyhow::ensure!(set.apply(servers).await? > 0, "no server can be started");
@@ -30,7 +35,7 @@ pub(super) async fn run(SetPlan { front, servers, merger, list }: SetPlan, share
     });
     let (front, outcome) = match (front, merger) {
         (SetFront::Http(listener), merger) => {
-            let (front, outcome) = listen(*listener, routes, &names, merger, &shared).await?;
+            let (front, outcome) = listen(*listener, site, routes, &names, merger, &shared).await?;
             (Some(front), outcome)
         }
         (SetFront::Stdio { client }, merger) => {
@@ -52,6 +57,7 @@ pub(super) async fn run(SetPlan { front, servers, merger, list }: SetPlan, share
 /// Returns when any merger has ended, with its exit code.
 async fn listen(
     listener: ListenerOptions,
+    site: Site,
     mut routes: Routes,
     names: &[Option<String>],
     merger: Option<ServerPlan>,
@@ -62,10 +68,11 @@ async fn listen(
         let (supervisor, _) =
             merging.insert(Supervisor::set_up(plan, shared, channel::inbox(), Default::default()).await?);
         let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
+        shared.registry.send_modify(|all| all.push(Registered::new(plan, &status, &inbox).into()));
         routes.merger = Some(Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status));
     }
     let path = listener.path.clone();
-    let front = HttpFront::start(listener, shared.callers.clone(), routes)?;
+    let front = HttpFront::start(listener, site, routes)?;
     if merger.is_some() {
         log::announce(&format!("listening on {}{path}, with all servers merged", front.origin));
     }

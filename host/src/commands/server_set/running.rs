@@ -13,6 +13,7 @@ use crate::channel::{self, Inbox};
 use crate::config::listener::{Forwarding, ListenerOptions};
 use crate::config::members::{Members, RunningMember};
 use crate::config::plan::{BackPlan, NamedPlan, ServerPlan};
+use crate::engine::registry::Registered;
 use crate::engine::status::Status;
 use crate::engine::supervisor::{SharedResources, Supervisor};
 use crate::inbound::http::{Forwarder, Route, Routes, mount};
@@ -36,6 +37,7 @@ struct RunningServer {
     fingerprint: String,
     route: Option<Arc<Route>>,
     member: RunningMember,
+    registered: Arc<Registered>,
     stopping: CancellationToken,
 }
 
@@ -92,6 +94,10 @@ impl RunningSet {
             started += usize::from(start.await.is_ok());
         }
         self.routes.send_replace(self.servers.iter().filter_map(|server| server.route.clone()).collect());
+        self.shared.registry.send_modify(|all| {
+            all.retain(|instance| instance.name.is_none());
+            all.extend(self.servers.iter().map(|server| server.registered.clone()));
+        });
         if let Some(members) = &self.members {
             members.send_replace(self.servers.iter().map(|server| server.member.clone()).collect());
         }
@@ -113,10 +119,18 @@ impl RunningSet {
             Forwarder::new(*options, shared.core.is_foreign, inbox.0.clone(), status.clone())
         };
         let route = self.forwarding.as_ref().map(|it| Arc::new(Route { name: name.clone(), forwarder: forwarder(it) }));
+        let wrong = || Registered { name: name.clone(), status: status.clone(), ..Registered::default() };
+        let registered = plan.as_ref().map_or_else(|_| wrong(), |plan| Registered::new(plan, &status, &inbox.0)).into();
         self.last_grant += 1;
         let member = member(name.clone().unwrap_or_default(), prefix, self.last_grant, &inbox.0);
-        let server =
-            RunningServer { name: name.clone(), fingerprint, route, member, stopping: shared.stopping.clone() };
+        let server = RunningServer {
+            name: name.clone(),
+            fingerprint,
+            route,
+            member,
+            registered,
+            stopping: shared.stopping.clone(),
+        };
 
         let ((set_up, ready), (exited, exit_code)) = (oneshot::channel(), oneshot::channel());
         let (failure, own_status) = (server.member.failure.clone(), status.clone());

@@ -6,6 +6,7 @@ use tracing::{info, warn};
 use super::running::RunningSet;
 use crate::config::plan::{NamedPlan, WatchedList};
 use crate::config::source::POLL_INTERVAL;
+use crate::telemetry::activity;
 use crate::telemetry::redaction::add_secret;
 
 pub(super) async fn follow(mut list: WatchedList, set: &mut RunningSet) {
@@ -26,6 +27,7 @@ pub(super) async fn follow(mut list: WatchedList, set: &mut RunningSet) {
             Ok(changes) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
                 info!("reloaded {}: {changes}", list.file.source);
+                activity::event("servers_changed", serde_json::json!({ "changes": changes }));
             }
             Err(error) => warn!("{error:#}; the servers stay as they are"),
         }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 use tracing::{info, warn};
 
 use super::file::{self, Pin, PinFile};
@@ -21,6 +22,18 @@ pub(crate) struct Comparison {
     unsaved: Vec<ToolPage>,
     pub(super) withheld: BTreeSet<String>,
     is_first_list: bool,
+}
+
+#[derive(serde::Serialize)]
+pub(crate) struct Change {
+    tool: String,
+    was: String,
+    now: String,
+    sha256: String,
+}
+
+fn digest(definition: &str) -> String {
+    format!("{:x}", Sha256::digest(definition))
 }
 
 impl Comparison {
@@ -56,6 +69,32 @@ impl Comparison {
         self.unsaved.extend(has_changed.then_some(page));
         self.is_first_list &= !is_last || self.tools.is_empty();
         if is_last { self.save() } else { Ok(()) }
+    }
+
+    pub(super) fn changes(&self) -> Vec<Change> {
+        let change = |(tool, pin): (&String, &Pin)| {
+            let now = pin.changed.clone()?;
+            Some(Change { tool: tool.clone(), was: pin.accepted.clone(), sha256: digest(&now), now })
+        };
+        self.tools.iter().filter_map(change).collect()
+    }
+
+    /// Only the very definition that was shown, which has this hash.
+    pub(crate) fn accept(&mut self, tool: &str, sha256: &str) -> Result<()> {
+        PinFile::edit(&self.path, |pins| {
+            let pin = pins
+                .servers
+                .get_mut(&self.server)
+                .and_then(|tools| tools.get_mut(tool))
+                .context("there is no such pin")?;
+            pin.accepted = pin
+                .changed
+                .take_if(|now| digest(now) == sha256)
+                .context("the tool has changed again; look at it once more")?;
+            Ok(())
+        })?;
+        self.version = None;
+        self.refresh()
     }
 
     pub(crate) fn save(&mut self) -> Result<()> {

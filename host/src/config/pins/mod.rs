@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-pub(crate) use comparison::{Comparison, ToolPage};
+pub(crate) use comparison::{Change, Comparison, ToolPage};
 pub(crate) use file::{MAX_FILE, Pin, PinFile};
 use tokio::sync::watch;
 
@@ -27,6 +27,11 @@ impl ToolPins {
     /// The names of the tools that have changed.
     pub(crate) fn withheld(&self) -> watch::Receiver<BTreeSet<String>> {
         self.withheld.subscribe()
+    }
+
+    /// It may wait for the disk.
+    pub(crate) fn changes(&self) -> Vec<Change> {
+        self.comparison.lock().unwrap_or_else(PoisonError::into_inner).changes()
     }
 
     /// Off the loop, since it may wait for the disk or for another process.

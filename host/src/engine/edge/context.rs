@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{self, Poll};
 
 use anyhow::Result;
@@ -13,8 +14,10 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::telemetry::log;
+use crate::telemetry::{activity, log};
 use crate::wasm::{HttpHooks, MAX_HANDLES, MemoryLimiter, WasmLimits};
+
+const MAX_REPORT: usize = 4 << 20;
 
 pub(super) struct EdgeContext {
     pub(super) limiter: MemoryLimiter,
@@ -25,8 +28,10 @@ pub(super) struct EdgeContext {
 }
 
 /// The component's error stream, which holds what it has written of a line.
-#[derive(Default)]
-struct LogStream(Vec<u8>);
+struct LogStream(Vec<u8>, ReportSink);
+
+/// Takes a line of the component's that is a report.
+pub(super) type ReportSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// All of WASI is linked, since toolchains import more than they use. No folder or socket is granted.
 pub(super) fn link(component: &Component) -> Result<ProxyPre<EdgeContext>> {
@@ -37,10 +42,15 @@ pub(super) fn link(component: &Component) -> Result<ProxyPre<EdgeContext>> {
 }
 
 impl EdgeContext {
-    pub(super) fn new(environment: &[(&str, String)], http_hooks: HttpHooks, limits: WasmLimits) -> Self {
+    pub(super) fn new(
+        environment: &[(&str, String)],
+        http_hooks: HttpHooks,
+        reports: ReportSink,
+        limits: WasmLimits,
+    ) -> Self {
         let mut wasi = WasiCtx::builder();
         wasi.envs(environment)
-            .stderr(LogStream::default())
+            .stderr(LogStream(Vec::new(), reports))
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false);
@@ -76,18 +86,20 @@ impl IsTerminal for LogStream {
 
 impl StdoutStream for LogStream {
     fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
-        Box::new(Self::default())
+        Box::new(Self(Vec::new(), self.1.clone()))
     }
 }
 
 impl AsyncWrite for LogStream {
     fn poll_write(mut self: Pin<&mut Self>, _: &mut task::Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.0.len() < 2 * log::MAX_LINE {
+            let is_report = self.0.first().or(piece.first()) == Some(&b'{') && activity::get().is_some();
+            if self.0.len() < if is_report { MAX_REPORT } else { 2 * log::MAX_LINE } {
                 self.0.extend(piece);
             }
             if piece.ends_with(b"\n") {
-                emit(String::from_utf8_lossy(&std::mem::take(&mut self.0)).trim_end());
+                let line = std::mem::take(&mut self.0);
+                if is_report { self.1(&line) } else { emit(String::from_utf8_lossy(&line).trim_end()) }
             }
         }
         Poll::Ready(Ok(bytes.len()))

@@ -15,7 +15,7 @@ use egress::Egress;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::header::{HOST, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use mcp_bridge_common::rights::Rights;
+use mcp_bridge_common::rights::DEFAULT_SERVER;
 use mcp_bridge_gate::{MEMO_HEADER, MEMO_VARIABLE, RIGHTS_VARIABLE};
 use tokio::sync::oneshot;
 use tracing::{error, warn};
@@ -27,10 +27,12 @@ use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
 use wasmtime_wasi_http::{WasiBody, WasiHttpView};
 
 use super::limits::{self, CORE_FAILED};
+use crate::access::Caller;
 use crate::config;
 use crate::config::edge::{EdgePlan, MergedList};
 use crate::net::guarded_body::GuardedBody;
 use crate::net::urls;
+use crate::telemetry::activity;
 use crate::wasm::{self, CpuTimer, Loader, WasmLimits};
 
 /// How long an instance may go on when its client has gone, to cancel a call or end a session.
@@ -43,6 +45,8 @@ pub(crate) struct EdgeComponent {
 
 pub(crate) struct Replica {
     component: EdgeComponent,
+    /// None if it merges.
+    server: Option<Arc<str>>,
     environment: Vec<(&'static str, String)>,
     /// What instances leave for later ones. None for a foreign core, which may refuse a variable that it does not know.
     memo: Option<Mutex<String>>,
@@ -69,14 +73,16 @@ impl EdgeComponent {
 
 impl Replica {
     pub(crate) fn new(component: EdgeComponent, plan: EdgePlan, limits: WasmLimits) -> Result<Self> {
-        let EdgePlan { config, targets, merged, secret, forwards_auth } = plan;
+        let EdgePlan { mut config, targets, merged, secret, forwards_auth } = plan;
+        activity::configure(&mut config, false);
+        let server = merged.is_none().then(|| config.access.server_name.as_deref().unwrap_or(DEFAULT_SERVER).into());
         let mut environment = vec![
             ("MCP_BRIDGE_HOST_CONFIG", config.to_json()),
             ("MCP_BRIDGE_SECRET", secret.unwrap_or_default()),
             ("MCP_BRIDGE_FORWARD_AUTH", forwards_auth.to_string()),
         ];
         match merged {
-            Some(MergedList { list, merge }) => environment.extend([
+            Some(MergedList { list, merge, .. }) => environment.extend([
                 ("TARGET_SERVERS", list),
                 ("MCP_BRIDGE_SEARCH", merge.search.to_string()),
                 ("MCP_BRIDGE_MAX_NAME_LENGTH", merge.max_name_length.to_string()),
@@ -84,7 +90,7 @@ impl Replica {
             None => environment.push(("TARGET_URL", urls::bare(&targets[0].url))),
         }
         let egress = Arc::new(Egress::new(targets, config.limits.max_message, component.is_foreign)?);
-        Ok(Self { memo: (!component.is_foreign).then(Mutex::default), component, environment, egress, limits })
+        Ok(Self { memo: (!component.is_foreign).then(Mutex::default), component, server, environment, egress, limits })
     }
 
     /// A component that cannot work with its settings answers any request with 500.
@@ -105,15 +111,23 @@ impl Replica {
         &self,
         mut request: Request<WasiBody>,
         authorization: Option<HeaderValue>,
-        rights: Option<&Rights>,
+        caller: Option<&Caller>,
     ) -> Result<Response<EdgeBody>, (u16, &'static str)> {
         // WASI needs a name, and the gate has judged the real one.
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
         let memo = || self.memo.as_ref().map(|memo| memo.lock().unwrap_or_else(PoisonError::into_inner));
         let mut environment = self.environment.clone();
         environment.extend(memo().map(|memo| (MEMO_VARIABLE, memo.clone())));
-        environment.extend(rights.map(|rights| (RIGHTS_VARIABLE, serde_json::json!(rights).to_string())));
-        let context = EdgeContext::new(&environment, self.egress.http_hooks(authorization), self.limits);
+        let (server, name) = (self.server.clone(), caller.map(|caller| caller.name.clone()));
+        let reports = Arc::new(move |line: &[u8]| {
+            activity::get().into_iter().for_each(|it| it.take(server.as_deref(), line, &|_| name.clone()))
+        });
+        environment.extend(
+            caller
+                .and_then(|caller| caller.rights.as_deref())
+                .map(|rights| (RIGHTS_VARIABLE, serde_json::json!(rights).to_string())),
+        );
+        let context = EdgeContext::new(&environment, self.egress.http_hooks(authorization), reports, self.limits);
         let (component, limits) = (self.component.linked.clone(), self.limits);
         let ((outparam, reply), (client_guard, client_gone)) = (oneshot::channel(), oneshot::channel::<()>());
         tokio::spawn(async move {

@@ -19,6 +19,7 @@ use crate::engine::edge::{EdgeBody, Replica};
 use crate::engine::status::Health;
 use crate::net::guarded_body::GuardedBody;
 use crate::os::clock::now_ms;
+use crate::telemetry::activity;
 
 pub(crate) struct EdgeHandler {
     pub(crate) replica: Replica,
@@ -39,14 +40,17 @@ impl Handler for EdgeHandler {
         caller: Option<&Caller>,
     ) -> Result<Response<Self::Body>, Refusal> {
         let is_call = head.method == Method::POST && !is_listening(&head);
+        if is_call && activity::outage().is_some_and(|outage| outage.borrow().is_some()) {
+            return Err((503, "calls are refused while the audit cannot be written; the log has the cause (--audit)"));
+        }
         let in_flight = caller.filter(|_| is_call).map(InFlight::admit).transpose()?;
         let authorization = head.headers.remove(AUTHORIZATION).filter(|_| self.rules.forwards_authorization);
         CREDENTIAL_HEADERS.iter().for_each(|name| _ = head.headers.remove(*name));
-        let (id, rights) = caller.map_or((0, None), |caller| (caller.id, caller.rights.as_deref()));
+        let id = caller.map_or(0, |caller| caller.id);
         head.headers.insert(CALLER_HEADER, id.into());
         head.headers.append(CALLER_HEADER, self.rules.identity(id).into());
         let request = Request::from_parts(head, body.map_err(Error::Hyper).boxed_unsync());
-        Ok(self.replica.run(request, authorization, rights).await?.map(|body| GuardedBody(body, in_flight)))
+        Ok(self.replica.run(request, authorization, caller).await?.map(|body| GuardedBody(body, in_flight)))
     }
 }
 

@@ -6,6 +6,7 @@ mod forward;
 mod revocable;
 mod routes;
 mod service;
+mod site;
 mod timeouts;
 mod workers;
 
@@ -21,6 +22,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 pub(crate) use routes::{Route, Routes, mount};
 use service::{Handler, Service};
+use site::Endpoint;
+pub(crate) use site::Site;
 use timeouts::TimedStream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -30,7 +33,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, info, warn};
 use workers::Workers;
 
-use crate::access::{Callers, TokenValidator};
+use crate::access::TokenValidator;
 use crate::config::listener::ListenerOptions;
 use crate::net::listen;
 use crate::telemetry::log;
@@ -55,23 +58,29 @@ struct Acceptor<H> {
 }
 
 impl HttpFront {
-    pub(crate) fn start(options: ListenerOptions, callers: Arc<Callers>, handler: impl Handler) -> Result<Self> {
+    pub(crate) fn start(options: ListenerOptions, site: Site, handler: impl Handler) -> Result<Self> {
         let tls = options.tls.as_ref().map(|(chain, key)| certificate::acceptor(chain, key)).transpose()?;
         let listeners = listen::bind(&options.addresses, options.port)?;
         let bound = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let tokens = options.oauth.clone().map(|policy| TokenValidator::start(policy, scheme, &bound, &options.mounts));
         let tokens = tokens.transpose()?;
-        info!("{}", options.describe_guard());
         if let Some(path) = &options.port_file {
             listen::write_port_file(path, bound[0].port())?;
         }
         let origin = format!("{scheme}://{}", bound[0]);
+        let endpoint = options.mounts.first().map(|_| Endpoint {
+            path: options.path.clone(),
+            is_at_root: options.mounts.iter().any(String::is_empty),
+            needs_key: !options.is_open() && options.oauth.is_none(),
+        });
+        endpoint.iter().for_each(|_| info!("{}", options.describe_guard()));
+        site.announce(&origin, endpoint);
         let permits = Arc::new(Semaphore::new(options.max_connections.min(Semaphore::MAX_PERMITS)));
         let workers = Arc::new(Workers::new(options.workers));
         let (stop, stopped) = watch::channel(());
         let acceptor = Acceptor {
-            service: Arc::new(Service::new(options, tokens, callers, handler)),
+            service: Arc::new(Service::new(options, tokens, site, handler)),
             tls,
             permits,
             workers,
@@ -79,6 +88,12 @@ impl HttpFront {
         };
         listeners.into_iter().for_each(|listener| _ = tokio::spawn(acceptor.clone().accept(listener)));
         Ok(Self { origin, stop })
+    }
+
+    /// On loopback, with no MCP endpoint.
+    pub(crate) fn start_for_site(port: u16, site: Site) -> Result<Self> {
+        let options = ListenerOptions::for_site(listen::resolve("localhost")?, port);
+        Self::start(options, site, Routes::new(watch::channel(Vec::new()).1, String::new()))
     }
 
     /// Takes no more requests, and gives the last replies `time_limit` and a moment to leave.

@@ -17,12 +17,13 @@ use tokio::time::timeout;
 use tracing::debug;
 
 use super::revocable::RevocableBody;
+use super::site::Site;
 use super::timeouts::PhaseHandle;
-use crate::access::{Caller, Callers, TokenValidator};
+use crate::access::{Caller, TokenValidator};
 use crate::config::listener::ListenerOptions;
 use crate::engine::status::Health;
 use crate::net::loop_detection;
-use crate::telemetry::log;
+use crate::telemetry::{activity, log};
 
 /// A body that was refused is read for this long, or its sender would see a reset and no reason.
 const LINGER: Duration = Duration::from_secs(5);
@@ -60,23 +61,18 @@ pub(super) struct Service<H> {
     pub(super) options: ListenerOptions,
     gate: Mutex<Gate>,
     tokens: Option<TokenValidator>,
-    callers: Arc<Callers>,
+    site: Site,
     handler: H,
     started: Instant,
 }
 
 impl<H: Handler> Service<H> {
-    pub(super) fn new(
-        options: ListenerOptions,
-        tokens: Option<TokenValidator>,
-        callers: Arc<Callers>,
-        handler: H,
-    ) -> Self {
+    pub(super) fn new(options: ListenerOptions, tokens: Option<TokenValidator>, site: Site, handler: H) -> Self {
         Self {
             gate: Mutex::new(Gate::new(options.rules.clone())),
             options,
             tokens,
-            callers,
+            site,
             handler,
             started: Instant::now(),
         }
@@ -96,7 +92,20 @@ impl<H: Handler> Service<H> {
         let (method, path) = (head.method.clone(), head.uri.path().to_owned());
         let began = tracing::enabled!(tracing::Level::DEBUG).then(Instant::now);
         let request = || format!("{method:.20} {path:.200} from {peer}");
-        let outcome = match self.authorize(&head, peer, has_permit).await {
+        let admitted = self.authorize(&head, peer, has_permit).await;
+        let caller_id = admitted.as_ref().ok().and_then(|admitted| admitted.caller.as_ref()).map(|caller| caller.id);
+        let outcome = match admitted {
+            Ok(Admitted { caller, .. }) if self.site.has_page(path.trim_end_matches('/')) => {
+                let is_secure = self.options.is_secure_for(describe(&head, peer).host);
+                Err(Box::pin(self.site.serve_page(&head, body, caller, is_secure)).await)
+            }
+            Ok(Admitted { caller, headers, .. })
+                if self.site.metrics.is_some()
+                    && path.trim_end_matches('/').ends_with("/metrics")
+                    && let Some(answer) = Box::pin(self.metrics(&head, caller.as_deref())).await =>
+            {
+                Err(Answer { headers: [headers, answer.headers].concat(), ..answer })
+            }
             Err(answer) => {
                 linger(body);
                 Err(answer)
@@ -116,6 +125,12 @@ impl<H: Handler> Service<H> {
         let response = outcome.unwrap_or_else(|answer| {
             if let Some(cause) = &answer.cause {
                 log::warn_throttled(cause.reason, || format!("refused {} with {}: {cause}", request(), answer.status));
+                let caller = caller_id.and_then(|id| self.site.callers.name_of(id));
+                activity::refusal(
+                    answer.status,
+                    cause.reason,
+                    serde_json::json!({ "caller": caller, "address": peer }),
+                );
             }
             respond(answer)
         });
@@ -149,8 +164,45 @@ impl<H: Handler> Service<H> {
         if head.headers.get_all(HOST).iter().nth(1).is_some() {
             return Err(Answer::refusal(400, "the request has more than one Host", Vec::new()));
         }
+        let is_scrape =
+            || path == "/metrics" && self.site.metrics.as_ref().is_some_and(|metrics| metrics.is_opened_by(&request));
+        if is_scrape() {
+            return Ok(Admitted {
+                caller: Some(Caller::scraper().into()),
+                expiry: None,
+                headers: self.gate().screen(&request)?,
+            });
+        }
+        if self.site.has_page(path) {
+            // No other site may read a page, so the headers that would let it are dropped.
+            self.gate().screen(&gate::Request { origin: None, ..request })?;
+            let named = if request.authorization.or(request.api_key).is_some() {
+                self.identify(&request, path).await.ok()
+            } else {
+                None
+            };
+            return Ok(Admitted { caller: named.and_then(|named| named.caller), expiry: None, headers: Vec::new() });
+        }
+        self.identify(&request, path).await
+    }
+
+    /// None where a server's own core is to answer.
+    async fn metrics(&self, head: &Parts, caller: Option<&Caller>) -> Option<Answer> {
+        let metrics = self.site.metrics.as_ref()?;
+        Some(match caller.map_or(!metrics.has_keys(), |caller| caller.may_see_metrics) {
+            false if caller.is_none() => {
+                Answer::refusal(401, "unauthorized: send the key of --metrics-key", Vec::new())
+            }
+            false => Answer::refusal(403, "the metrics need a role with `metrics: true` (--access)", Vec::new()),
+            true if head.uri.path() == "/metrics" && head.method == Method::GET => metrics.answer().await,
+            true => return None,
+        })
+    }
+
+    async fn identify(&self, request: &gate::Request<'_>, path: &str) -> Result<Admitted, Answer> {
+        let request = *request;
         let keys = self.options.rules.has_named_keys.then(|| request.key_digests(&self.options.rules));
-        let named = keys.into_iter().flatten().find_map(|digest| self.callers.key_holder(&digest)).map(|it| it.id);
+        let named = keys.into_iter().flatten().find_map(|digest| self.site.callers.key_holder(&digest)).map(|it| it.id);
         let Some(tokens) = &self.tokens else {
             return self.admitted(self.gate().judge_with(&request, named, self.now()), None);
         };
@@ -167,7 +219,7 @@ impl<H: Handler> Service<H> {
                 let outcome = Box::pin(tokens.identify(&request, path, &headers)).await;
                 let (subject, expiry) =
                     outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?;
-                (self.callers.admit(&subject, expiry).id, Some(expiry))
+                (self.site.callers.admit(&subject, expiry).id, Some(expiry))
             }
         };
         self.admitted(self.gate().admit(&request, caller, headers, self.now()), expiry)
@@ -177,7 +229,7 @@ impl<H: Handler> Service<H> {
         match verdict {
             Verdict::Answer(answer) => Err(answer),
             Verdict::Admit { caller: 0, headers } => Ok(Admitted { caller: None, expiry, headers }),
-            Verdict::Admit { caller, headers } => match self.callers.get(caller) {
+            Verdict::Admit { caller, headers } => match self.site.callers.get(caller) {
                 None => Err(Answer::refusal(401, "unauthorized: the key has been revoked, or has expired", headers)),
                 caller => Ok(Admitted { caller, expiry, headers }),
             },

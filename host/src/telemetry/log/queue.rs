@@ -1,7 +1,6 @@
 //! A thread writes the log, so that an error stream that nobody reads cannot stop the bridge. Lines that do not fit
 //! in its queue are dropped, and counted.
 
-use std::fs::File;
 use std::io::{Write, stderr};
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
@@ -13,6 +12,7 @@ use anyhow::{Context, Result};
 use tracing::Level;
 
 use super::format::{Formatter, printable};
+use crate::os::appended_file::AppendedFile;
 use crate::os::blocking;
 
 const QUEUED_LINES: usize = 2048;
@@ -36,7 +36,7 @@ impl Queue {
     pub(super) fn start(file: Option<&Path>, formatter: Formatter) -> Result<Self> {
         let output: Box<dyn Write + Send> = match file {
             Some(path) => {
-                let file = File::options().create(true).append(true).open(path);
+                let file = AppendedFile::open(path, 0o666);
                 Box::new(file.with_context(|| format!("cannot open {}", path.display()))?)
             }
             None => Box::new(stderr()),
