@@ -10,9 +10,12 @@
 //! engine           the loop, restarts, and what a core is refused
 //! grants           all that a core may open
 //! sandbox          what a confined process needs: its installation, its package and a proxy
-//! oauth, access    logging in to servers; checking the tokens of callers
+//! connections      each caller's own credentials for a server
+//! access           who the callers are: their keys, logins and tokens
+//! oauth            logging in to others
 //! telemetry        the log, redaction, and those who observe the traffic
 //! config           the plan, and the files that it is read from
+//! store            the sealed records of --login
 //! channel          the queues between a core and the tasks that do its I/O
 //! wasm             loading, caching and limiting components
 //! net, os          plumbing
@@ -23,6 +26,7 @@ mod channel;
 mod cli;
 mod commands;
 mod config;
+mod connections;
 mod engine;
 mod grants;
 mod inbound;
@@ -30,6 +34,7 @@ mod net;
 mod oauth;
 mod os;
 mod sandbox;
+mod store;
 mod telemetry;
 mod wasm;
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { exportJWK, generateKeyPair } from "jose";
-import Provider from "oidc-provider";
+import Provider, { type Configuration } from "oidc-provider";
 import type { Owner } from "../support/scratch.ts";
 
 export interface Started {
@@ -19,7 +19,7 @@ export interface Started {
 export const SCOPE = "tools";
 
 /** Its access tokens are JWTs that last for `seconds`. */
-export async function startProvider(owner: Owner, seconds: number): Promise<Started> {
+export async function startProvider(owner: Owner, seconds: number, more: Configuration = {}): Promise<Started> {
   const server = createServer();
   await once(server.listen(0, "127.0.0.1"), "listening");
   owner.after(() => server.close().closeAllConnections());
@@ -40,6 +40,7 @@ export async function startProvider(owner: Owner, seconds: number): Promise<Star
         getResourceServerInfo: (_, audience) => ({ audience, scope: SCOPE, accessTokenFormat: "jwt", accessTokenTTL: seconds }),
       },
     },
+    ...more,
   });
   server.on("request", provider.callback());
   const [grants, consents, forcedConsents]: string[][] = [[], [], []];

@@ -15,7 +15,8 @@ const ENVELOPE: &[u8] = br#"{"jsonrpc":"2.0","id":"#;
 const COMPLETE: &str = r#""resultType":"complete","#;
 const SERVER_INFO: &str = r#"{"name":"echo","version":"1"}"#;
 const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
-const TOOLS: &str = r#"{"name":"echo","inputSchema":{"type":"object"}},{"name":"fill","inputSchema":{"type":"object"}}"#;
+const TOOLS: &str =
+    r#"{"name":"echo","inputSchema":{"type":"object"}},{"name":"fill","inputSchema":{"type":"object"}}"#;
 /// Makes a tool as large as a usual one.
 const DESCRIPTION_BYTES: usize = 500;
 
@@ -80,7 +81,9 @@ impl Answerer {
 
     pub fn with_tools(mut self, total: usize) -> Self {
         let description = Shape::Text.json(DESCRIPTION_BYTES);
-        let tool = |index| format!(r#",{{"name":"tool{index}","description":{description},"inputSchema":{{"type":"object"}}}}"#);
+        let tool = |index| {
+            format!(r#",{{"name":"tool{index}","description":{description},"inputSchema":{{"type":"object"}}}}"#)
+        };
         self.tools.extend((2..total).map(tool));
         self
     }

@@ -21,12 +21,13 @@ pub async fn run(effort: Effort) -> Result<()> {
     let merged = Address { namespace: "e__", ..Address::USUAL };
     let mut rigs = [
         Rig::start_at(&ours(FEW), Peers::default(), Address { path: "/servers/e/mcp", ..Address::USUAL }).await?,
-        listed(&ours(FEW), merged, FEW).await?,
-        listed(&ours(MANY), merged, MANY).await?,
+        listed(&ours(FEW), merged.clone(), FEW).await?,
+        listed(&ours(MANY), merged.clone(), MANY).await?,
         listed(&rival(FEW), CRATE_MCP_PROXY, FEW).await?,
     ];
     let rates = rates(&mut rigs, effort).await?;
-    let cpu_time = async |rig: &mut Rig| Ok(rig.run_with_cpu_time(&Call::small(), IN_FLIGHT, effort.slice).await?.1.bridge);
+    let cpu_time =
+        async |rig: &mut Rig| Ok(rig.run_with_cpu_time(&Call::small(), IN_FLIGHT, effort.slice).await?.1.bridge);
     let cpu_times = effort.interleave(&mut rigs[1..3], cpu_time).await?;
     let added = (rigs[2].resident_bytes()? - rigs[1].resident_bytes()?) / (MANY - FEW) as f64;
 
@@ -65,7 +66,9 @@ fn ours(members: usize) -> String {
 }
 
 fn rival(members: usize) -> String {
-    let entry = |name| format!(r#"{{ name = "{name}", transport = "stdio", command = "{{echo-program}}", args = {} }}"#, arguments());
+    let entry = |name| {
+        format!(r#"{{ name = "{name}", transport = "stdio", command = "{{echo-program}}", args = {} }}"#, arguments())
+    };
     format!(
         r#"{{rivals}}/mcp-proxy/bin/mcp-proxy --config {{file}}.toml <<
         proxy = {{ name = "bench", listen = {{ host = "127.0.0.1", port = {{port}} }} }}

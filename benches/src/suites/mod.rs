@@ -4,8 +4,10 @@ mod confined;
 mod edge;
 mod eras;
 mod idle;
+mod login;
 mod merged;
 mod neighbours;
+mod observed;
 mod relay;
 mod rivals;
 mod roles;
@@ -57,6 +59,10 @@ pub enum Suite {
     Roles,
     /// The cost of checking OAuth tokens, and of a stored login
     Tokens,
+    /// The cost of the tokens of `--login`
+    Login,
+    /// The cost of the audit, metrics and spans
+    Observed,
 }
 
 impl Suite {
@@ -76,6 +82,8 @@ impl Suite {
             Self::Confined => confined::run(effort).await,
             Self::Merged => merged::run(effort).await,
             Self::Roles => roles::run(effort).await,
+            Self::Login => login::run(effort).await,
+            Self::Observed => observed::run(effort).await,
             Self::Tokens => tokens::run(effort).await,
         }
     }

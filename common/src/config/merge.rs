@@ -32,6 +32,9 @@ pub struct Member {
     pub prefix: String,
     /// A member whose entry has changed gets a new one.
     pub grant: Grant,
+    /// The page at which the caller must first give their own credentials. Until then it takes no link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect: Option<String>,
 }
 
 impl Merge {

@@ -24,7 +24,7 @@ pub(super) fn read(text: &str, config: &Config) -> Result<Vec<ListedServer>, Str
         if place == MAX_SERVERS || servers.iter().any(|earlier| earlier.member.name == name) {
             return Err(format!("each name must be new, and there may be {MAX_SERVERS}"));
         }
-        let member = Member { prefix: name.clone(), name, grant: place as u32 };
+        let member = Member { prefix: name.clone(), name, grant: place as u32, connect: None };
         servers.push(server(member, entry, config).map_err(|reason| format!("server {}: {reason}", place + 1))?);
     }
     if servers.is_empty() { Err("expected an object with a URL for each name".into()) } else { Ok(servers) }

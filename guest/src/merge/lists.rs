@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use mcp_bridge_common::config::Grant;
 
+use super::connect;
 use super::member::{Health, KnownList, Member};
 use super::members::Members;
 use super::settings::WAIT_FOR_PAGE;
@@ -208,7 +209,10 @@ impl Lists {
             let is_down = members.outage(part.grant).is_some();
             let Some(member) = members.get(part.grant) else { continue };
             member.is_missed |= is_down;
-            if !is_down && member.may_have(shape(method).0) {
+            if member.connect.is_some() {
+                part.add(member, method, &connect::tools(&member.name));
+                part.remember(member, method);
+            } else if !is_down && member.may_have(shape(method).0) {
                 part.ask(io, members, &gathering.request);
             } else {
                 (part.cursor, member.lists.entry(method).or_default().is_current) = (None, true);

@@ -16,6 +16,8 @@ use crate::wire::{Fault, Key, Message, Method, code, headers, link};
 pub(super) struct Member {
     pub(super) name: String,
     pub(super) grant: Grant,
+    /// The page at which the caller must first connect it. Until then it has no link.
+    pub(super) connect: Option<String>,
     pub(super) names: Names,
     pub(super) uris: Uris,
     pub(super) channel: Option<Channel>,
@@ -68,6 +70,7 @@ impl Member {
         Self {
             name: member.name.clone(),
             grant: member.grant,
+            connect: member.connect.clone(),
             names: Names::new(member, settings.merge.max_name_length),
             uris: Uris::new(member),
             reader: link::Reader::new(settings.limits),

@@ -220,7 +220,7 @@ impl Members {
     fn write(&mut self, io: &mut Io, grant: Grant, message: Message) {
         let (upstream, caller, is_paused) = (self.upstream, self.caller, self.is_paused);
         let is_session = !upstream.is_shared() && self.settings.is_lasting;
-        let Some(member) = self.all.iter_mut().find(|member| member.grant == grant) else { return };
+        let Some(member) = self.all.iter_mut().find(|it| it.grant == grant && it.connect.is_none()) else { return };
         let key = || (member.name.clone(), message.subject().unwrap_or_default().into_owned());
         match message.method() {
             Method::Subscribe if self.subscriptions.len() < self.settings.limits.max_subscriptions => {

@@ -3,6 +3,7 @@
 use mcp_bridge_common::config::{self, Grant};
 
 use super::calls::Calls;
+use super::connect::Connecting;
 use super::description::describe;
 use super::listens::Listens;
 use super::lists::{Gathering, Lists, Purpose, change_of};
@@ -21,6 +22,7 @@ use crate::wire::{Fault, Id, Key, Kind, LineReader, Message, Method, code, link,
 pub(crate) struct Merger {
     members: Members,
     calls: Calls,
+    connecting: Connecting,
     lists: Lists,
     listens: Listens,
     /// Clients' opening requests, which wait for the members that are starting.
@@ -38,9 +40,9 @@ impl Merger {
         let open =
             |grant| (open_link(io, upstream, grant, caller, false), LineReader::new(settings.limits.max_message));
         let updates = settings.merge.members_grant.map(open);
-        let (calls, lists, listens, openers, owes_description) = Default::default();
+        let (calls, connecting, lists, listens, openers, owes_description) = Default::default();
         let (members, early) = (Members::new(io, upstream, caller, settings), updates.as_ref().map(|_| Vec::new()));
-        Self { members, calls, lists, listens, openers, owes_description, updates, early }
+        Self { members, calls, connecting, lists, listens, openers, owes_description, updates, early }
     }
 
     fn send(&mut self, io: &mut Io, message: Message) {
@@ -56,6 +58,7 @@ impl Merger {
             (_, _, Some(key)) => {
                 calls.cancel(io, members, &key, message);
                 self.lists.cancel(&key);
+                self.connecting.cancel(&key);
                 self.openers.retain(|opener| opener.id().is_none_or(|id| id.key() != key));
                 if self.listens.cancel(&key) {
                     self.advance(io);
@@ -126,7 +129,7 @@ impl Merger {
     }
 
     /// Returns whether it has to wait for a list.
-    fn route(&mut self, io: &mut Io, mut request: Message, has_listed: bool) -> bool {
+    fn route(&mut self, io: &mut Io, request: Message, has_listed: bool) -> bool {
         let (members, Some((place, list)), Some(id)) = (&mut self.members, mcp::subject_of(&request), request.id())
         else {
             return false;
@@ -135,6 +138,7 @@ impl Merger {
             || Route::Refused(Fault::new(code::INVALID_PARAMS, format!("{} must be a string", place.join("."))));
         match request.string(place).map_or_else(missing, |shown| routing::find(members, list, &shown, has_listed)) {
             Route::To(grant, own) => {
+                let Some(mut request) = self.connecting.check(io, members, grant, &own, request) else { return false };
                 request.set(place, &quote(&own));
                 request.remove(&["params"], &["task"]);
                 self.calls.send(io, members, grant, request);
@@ -244,6 +248,7 @@ impl Merger {
     /// Does all that has been waiting for a member, or for a time. A plain call and its answer need none of it.
     fn advance(&mut self, io: &mut Io) {
         self.members.retry_due(io);
+        self.connecting.end_overdue(&mut self.members);
         while let Some(gathering) = self.lists.poll(io, &mut self.members) {
             self.finish(io, gathering);
         }
@@ -299,6 +304,9 @@ impl Merger {
             if has_left {
                 self.announce_all();
             }
+        }
+        for request in self.connecting.take_released(&self.members) {
+            self.route(io, request, false);
         }
         early.into_iter().flatten().for_each(|message| self.send(io, message));
         self.advance(io);

@@ -5,6 +5,7 @@
 //! 2026-07-28, where each request stands by itself. A client that has it alone is passed on in its own era.
 
 mod calls;
+mod connect;
 mod description;
 mod listens;
 mod lists;

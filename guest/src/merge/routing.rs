@@ -33,7 +33,9 @@ pub(super) fn shown_task(member: &Member, own: &str) -> String {
 
 /// The one that gets what the merger does not know, if just one has no prefix.
 pub(super) fn default_member(members: &Members) -> Option<Grant> {
-    sole(members.listed().filter(|member| member.uris.are_bare())).map(|member| member.grant)
+    sole(members.listed().filter(|member| member.uris.are_bare()))
+        .filter(|it| it.connect.is_none())
+        .map(|member| member.grant)
 }
 
 fn by_name(members: &Members, list: Method, shown: &str, has_listed: bool) -> Route {

@@ -85,9 +85,17 @@ impl Caller {
         self.rights.as_ref().is_none_or(|rights| !rights.at(server).is_empty())
     }
 
-    fn is_subject(&self) -> bool {
-        self.id >> 63 == 1
+    pub(crate) fn has_no_role(&self) -> bool {
+        self.rights.as_ref().is_some_and(|rights| **rights == Rights::default())
     }
+
+    pub(crate) fn is_subject(&self) -> bool {
+        is_subject(self.id)
+    }
+}
+
+fn is_subject(id: u64) -> bool {
+    id >> 63 == 1
 }
 
 impl Callers {
@@ -128,13 +136,16 @@ impl Callers {
         self.read().roles.clone()
     }
 
-    /// For a good token, which expires then.
-    pub(crate) fn admit(&self, subject: &Subject, expiry: u64) -> Arc<Caller> {
+    /// For a good token, which expires then. None if it came of a key that is gone.
+    pub(crate) fn admit(&self, subject: &Subject, expiry: u64) -> Option<Arc<Caller>> {
+        if !is_subject(subject.id) {
+            return self.get(subject.id);
+        }
         let is_stale = |known: &Caller| {
             subject.issued > known.issued || (subject.issued == known.issued && subject.groups != known.groups)
         };
         let known = match self.get(subject.id) {
-            Some(known) if !is_stale(&known) && known.expiry >= Some(expiry) => return known,
+            Some(known) if !is_stale(&known) && known.expiry >= Some(expiry) => return Some(known),
             known => known,
         };
         let Subject { id, name, groups, issued } = subject.clone();
@@ -154,7 +165,7 @@ impl Callers {
         if must_sweep || known.is_some_and(|known| known.rights != caller.rights) {
             self.changed.send_replace(());
         }
-        caller
+        Some(caller)
     }
 
     /// Returns the names of those that are new, and of those that have gone.

@@ -29,11 +29,12 @@ impl CallerFlags {
         AccessOptions { keys: self.keys.clone(), roles: self.access.clone() }
     }
 
-    pub(super) fn apply(&self, plan: &mut ServerPlan) -> Result<()> {
+    /// `store` is that of `--login`.
+    pub(super) fn apply(&self, plan: &mut ServerPlan, store: Option<PathBuf>) -> Result<()> {
         plan.config.access.callers_grant = self.options().is_live().then_some(CALLERS);
         plan.config.access.roles = self.access.is_some();
         let BackPlan::Process(launch) = &plan.back else { return Ok(()) };
-        for file in self.keys.iter().chain(&self.access) {
+        for file in self.keys.iter().chain(&self.access).chain(&store) {
             let refusal = format!(
                 "a confined server may write to {}, and could so admit anybody; move that file",
                 file.display()

@@ -207,6 +207,8 @@ pub(super) fn launch(command: Vec<OsString>) -> Launch {
     Launch {
         command,
         hidden_env: vec![
+            variables::LOGIN_SECRET_VARIABLE.into(),
+            variables::STORE_KEY_VARIABLE.into(),
             variables::API_KEY_VARIABLE.into(),
             variables::SECRET_VARIABLE.into(),
             variables::FOREIGN_KEY_VARIABLE.into(),

@@ -16,6 +16,7 @@ use super::remote::RemoteFlags;
 use super::servers::{self, EntryFlags, ListFlags};
 use super::units::{self, Seconds};
 use crate::commands::doctor::{DoctorPlan, ListedPlan, ServerToCheck, Subject};
+use crate::config::personal::NEEDS_LOGIN;
 use crate::config::plan::BackPlan;
 use crate::config::server_list::{Endpoint, Entry, EntryState};
 use crate::config::target::Login;
@@ -99,6 +100,7 @@ impl DoctorArgs {
             self.list.entries(entry_flags.child, entry_flags.guards, &mut Vec::new())?
         {
             let state = match state {
+                EntryState::On(server) if server.credentials.is_some() => ListedPlan::Skipped(NEEDS_LOGIN.into()),
                 EntryState::On(server) => match entry_flags.choose(&name, *server, &mut warnings).flatten() {
                     Ok(chosen) => ListedPlan::On(self.plan(chosen, warnings)?),
                     Err(error) => ListedPlan::Wrong(format!("{error:#}")),

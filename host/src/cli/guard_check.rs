@@ -13,7 +13,7 @@ use crate::config::usage;
 /// The grants of `--sandbox` are not here: a missing one fails closed, and Deno has the same flags.
 const SERVER_FLAGS: &str = "allow-tool deny-tool ignore-tool pin-tools plugin sandbox sha256 block-unmocked audit \
     max-server-memory max-server-processes max-server-files";
-const KEY_FLAGS: &str = "api-key apiKey keys oauth-issuer";
+const KEY_FLAGS: &str = "api-key apiKey keys oauth-issuer login-issuer";
 const ENDPOINT_FLAGS: &str =
     "access oauth-audience oauth-scope tls-cert rate-limit isolate max-sessions max-connections";
 

@@ -33,14 +33,16 @@ impl IssuerFlags {
         self.oauth_issuer.is_some()
     }
 
+    /// `is_own` says that the bridge issues the tokens itself.
     pub(super) fn policy(
         &self,
+        is_own: bool,
         is_loopback: bool,
         public_hosts: &[String],
         endpoints: Vec<String>,
         groups_claim: &str,
     ) -> Result<Option<TokenPolicy>> {
-        let Some(issuer) = self.oauth_issuer.clone() else { return Ok(None) };
+        let Some(issuer) = self.oauth_issuer.clone().or(is_own.then(String::new)) else { return Ok(None) };
         let is_named = self.oauth_audience.iter().any(|audience| web_url(audience).is_some());
         if !is_named && !is_loopback && public_hosts.is_empty() {
             return Err(usage(
@@ -67,7 +69,7 @@ impl IssuerFlags {
 }
 
 /// Kept as it was typed, since tokens are compared with the text.
-fn issuer(text: &str) -> Result<String, String> {
+pub(super) fn issuer(text: &str) -> Result<String, String> {
     let url = protected_url(text)?;
     let is_bare = url.query().or(url.fragment()).is_none() && !url.authority().contains('@');
     is_bare.then(|| text.trim().into()).ok_or_else(|| "an issuer has no query, fragment or user name".into())

@@ -12,10 +12,12 @@ use mcp_bridge_gate::{Rules, normalize_origin};
 use super::callers::CallerFlags;
 use super::credentials::{Credential, CredentialParser, is_placeholder};
 use super::issuer::IssuerFlags;
+use super::login_server::LoginServerFlags;
 use super::units::{self, Seconds};
 use super::usage_errors::shown;
 use super::variables::{API_KEY_VARIABLE, FOREIGN_KEY_VARIABLE};
 use crate::config::listener::ListenerOptions;
+use crate::config::plan::ServerPlan;
 use crate::config::usage;
 use crate::net::listen::resolve;
 use crate::net::urls;
@@ -62,6 +64,8 @@ pub(super) struct ListenerFlags {
     pub(super) callers: CallerFlags,
     #[command(flatten)]
     issuer: IssuerFlags,
+    #[command(flatten)]
+    pub(super) login: LoginServerFlags,
     /// Allow clients with no key or token to use the bridge's credentials for the server
     #[arg(long, hide_short_help = true)]
     no_auth: bool,
@@ -136,6 +140,7 @@ impl ListenerFlags {
             ("--keys", self.callers.keys.is_some()),
             ("--access", self.callers.access.is_some()),
             ("--oauth-issuer", self.issuer.is_set()),
+            ("--login", self.login.login),
             ("--tls-cert", self.tls_cert.is_some()),
             ("--cors", self.cors.is_some()),
             ("--allow-origin", !self.allow_origin.is_empty()),
@@ -156,13 +161,18 @@ impl ListenerFlags {
         self.host.as_deref().filter(|_| self.port.is_none())
     }
 
+    /// Tells a server's core of the callers, and keeps a confined server away from the files that admit them.
+    pub(super) fn apply(&self, plan: &mut ServerPlan) -> Result<()> {
+        self.callers.apply(plan, self.login.store())
+    }
+
     pub(super) fn public_hosts(&self) -> &[String] {
         &self.public_host
     }
 
     /// Whether callers need neither a key nor a token.
     pub(super) fn is_open(&self) -> bool {
-        self.keys().is_empty() && self.callers.keys.is_none() && !self.issuer.is_set()
+        self.keys().is_empty() && self.callers.keys.is_none() && !self.issuer.is_set() && !self.login.login
     }
 
     fn keys(&self) -> Vec<String> {
@@ -281,7 +291,8 @@ impl ListenerFlags {
             port_file: self.port_file.clone(),
             tls: self.tls_cert.clone().zip(self.tls_key.clone()),
             rules,
-            oauth: self.issuer.policy(is_loopback, &names, endpoints, &self.callers.groups_claim)?,
+            login: self.login.options(&self.callers, is_loopback || !names.is_empty())?,
+            oauth: self.issuer.policy(self.login.login, is_loopback, &names, endpoints, &self.callers.groups_claim)?,
             access: self.callers.options(),
             address_header: self.client_address_header.clone(),
             path: self.path.clone(),

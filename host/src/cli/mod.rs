@@ -19,6 +19,7 @@ mod keys;
 mod listener;
 mod logging;
 mod login;
+mod login_server;
 mod oauth;
 mod observing;
 mod other_bridges;

@@ -7,6 +7,7 @@ use clap::Args;
 use mcp_bridge_process::{HostGrant, Launch, Limits, Sandbox, check_namespaces, check_supervision, sandbox_gaps};
 
 use super::units;
+use crate::config::login;
 use crate::config::sandbox_rules::{Destination, destination, lies_within, under_ceiling};
 use crate::config::server_list::EntrySandbox;
 use crate::config::usage;
@@ -167,7 +168,9 @@ fn on_web_ports(grants: &[HostGrant]) -> Vec<HostGrant> {
 /// Warnings of grants that take in the bridge's own folders.
 fn exposures(sandbox: &Sandbox) -> Vec<String> {
     let (tokens, cache) = (oauth::token_folder(), wasm::cache_folder());
+    let logins = login::default_store().filter(|folder| folder.exists());
     let risks = [
+        ("--allow-read", &sandbox.read, &logins, "the store of --login"),
         ("--allow-read", &sandbox.read, &tokens, "your OAuth tokens"),
         ("--allow-write", &sandbox.write, &tokens, "your OAuth tokens"),
         ("--allow-write", &sandbox.write, &cache, "the compile cache, whose code runs with your rights"),

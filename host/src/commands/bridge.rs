@@ -15,6 +15,7 @@ use crate::access::Callers;
 use crate::channel::reply_budget;
 use crate::config::observing::ObservingOptions;
 use crate::config::plan::{Mode, Plan};
+use crate::connections::Connections;
 use crate::engine::edge::EdgeComponent;
 use crate::engine::guards;
 use crate::engine::registry::Registry;
@@ -62,7 +63,9 @@ async fn run_mode(
     if let Some(activity) = activity::get().filter(|_| callers.roles().is_some()) {
         tokio::spawn(patterns::check_when_changed(callers.clone(), registry.clone(), activity));
     }
-    let site = Site::new(&observing, callers.clone(), registry.clone());
+    let connections =
+        mode.listener().and_then(|listener| listener.login.as_ref()).map(Connections::open).transpose()?;
+    let site = Site::new(&observing, callers.clone(), registry.clone(), connections);
     let _side_front = observing.port.map(|port| HttpFront::start_for_site(port, site.clone())).transpose()?;
     let check_guards = |core: &_, is_foreign| match core_file {
         Some(file) if is_foreign => guards::check(core, file, &wanted, limits),

@@ -9,6 +9,7 @@ use reqwest::Url;
 use reqwest::header::HeaderName;
 
 use super::access::AccessOptions;
+use super::login::LoginOptions;
 
 #[derive(Default)]
 pub(crate) struct ListenerOptions {
@@ -20,6 +21,8 @@ pub(crate) struct ListenerOptions {
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
     pub(crate) rules: Rules,
     pub(crate) oauth: Option<TokenPolicy>,
+    /// With it, the tokens of `oauth` are our own.
+    pub(crate) login: Option<LoginOptions>,
     pub(crate) access: AccessOptions,
     /// In which a reverse proxy gives the client's address.
     pub(crate) address_header: Option<HeaderName>,
@@ -37,8 +40,9 @@ pub(crate) struct ListenerOptions {
 }
 
 /// Which OAuth access tokens are admitted.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct TokenPolicy {
+    /// Empty where we issue them ourselves.
     pub(crate) issuer: String,
     /// With none, the endpoint's own URLs.
     pub(crate) audiences: Vec<String>,
@@ -96,7 +100,10 @@ impl ListenerOptions {
         let keys =
             (!self.rules.api_keys.is_empty()).then(|| format!("an API key ({} configured)", self.rules.api_keys.len()));
         let named = self.access.keys.as_ref().map(|file| format!("a key in {}", file.display()));
-        let tokens = self.oauth.as_ref().map(|policy| format!("an OAuth access token from {}", policy.issuer));
+        let tokens = self.oauth.as_ref().map(|policy| match self.login {
+            Some(_) => "a login at this bridge".into(),
+            None => format!("an OAuth access token from {}", policy.issuer),
+        });
         match Vec::from_iter(keys.into_iter().chain(named).chain(tokens)).join(", or by ") {
             ways if ways.is_empty() => {
                 "callers are not authenticated; --api-key or --oauth-issuer would require it".into()

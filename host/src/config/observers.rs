@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ObserverOptions {
     pub(crate) trace: bool,
     pub(crate) record: Option<PathBuf>,

@@ -1,6 +1,7 @@
 //! What to run. Every verb that bridges is one of these.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use mcp_bridge_common::config::{Config, Front};
 use mcp_bridge_process::Launch;
@@ -12,6 +13,7 @@ use super::listener::ListenerOptions;
 use super::members::Members;
 use super::observers::ObserverOptions;
 use super::observing::ObservingOptions;
+use super::personal::Credentials;
 use super::plugins::PluginOptions;
 use super::source::FileWatch;
 use super::target::Target;
@@ -26,6 +28,7 @@ pub(crate) struct Plan {
     pub(crate) warnings: Vec<String>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub(crate) enum Mode {
     /// With the client to start, if it is not on our own streams.
     Stdio {
@@ -53,6 +56,7 @@ pub(crate) struct SetPlan {
     pub(crate) list: Option<WatchedList>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub(crate) enum SetFront {
     Http(Box<ListenerOptions>),
     Stdio { client: Option<Launch> },
@@ -67,6 +71,7 @@ pub(crate) struct WatchedList {
 }
 
 /// One server: its core's configuration, and all that the core is granted.
+#[derive(Clone)]
 pub(crate) struct ServerPlan {
     /// It holds no secret.
     pub(crate) config: Config,
@@ -81,6 +86,8 @@ pub(crate) struct ServerPlan {
 }
 
 /// The part of the back end that the core is not told.
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a server has one")]
 pub(crate) enum BackPlan {
     Process(Launch),
     Remote(Box<Target>),
@@ -98,6 +105,16 @@ pub(crate) struct NamedPlan {
     pub(crate) prefix: Option<String>,
     /// Equal for entries that mean the same.
     pub(crate) fingerprint: String,
+    /// With it, `plan` is of a merger that leads each caller to an instance of their own.
+    pub(crate) personal: Option<Arc<PersonalPlan>>,
+}
+
+/// A server that has an instance for each caller, with that caller's credentials.
+pub(crate) struct PersonalPlan {
+    pub(crate) name: String,
+    pub(crate) credentials: Credentials,
+    /// With none of them in it yet.
+    pub(crate) plan: ServerPlan,
 }
 
 impl Mode {
@@ -113,7 +130,10 @@ impl Mode {
     pub(crate) fn servers(&self) -> Vec<&ServerPlan> {
         match self {
             Self::Stdio { server, .. } | Self::Http { server, .. } => vec![server],
-            Self::ServerSet(set) => set.servers.iter().flat_map(|server| &server.plan).chain(&set.merger).collect(),
+            Self::ServerSet(set) => {
+                let personal = set.servers.iter().flat_map(|server| &server.personal).map(|personal| &personal.plan);
+                set.servers.iter().flat_map(|server| &server.plan).chain(personal).chain(&set.merger).collect()
+            }
             Self::Edge { .. } => Vec::new(),
         }
     }
@@ -128,7 +148,8 @@ impl Mode {
     pub(crate) fn secrets(&self) -> Vec<String> {
         let keys = self.listener().into_iter().flat_map(|listener| listener.rules.api_keys.clone());
         let of_edge = if let Self::Edge { edge, .. } = self { edge.secrets() } else { Vec::new() };
-        keys.chain(self.servers().into_iter().flat_map(ServerPlan::secrets)).chain(of_edge).collect()
+        let of_login = self.listener().into_iter().flat_map(|listener| &listener.login).flat_map(|it| it.secrets());
+        keys.chain(of_login).chain(self.servers().into_iter().flat_map(ServerPlan::secrets)).chain(of_edge).collect()
     }
 }
 

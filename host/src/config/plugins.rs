@@ -12,7 +12,7 @@ pub(crate) struct PluginFile {
     pub(crate) config: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct PluginOptions {
     pub(crate) plugins: Vec<PluginFile>,
     pub(crate) limits: WasmLimits,

@@ -33,7 +33,7 @@ impl Registered {
     pub(crate) fn new(plan: &ServerPlan, status: &Arc<Status>, inbox: &Inbox) -> Self {
         let (kind, grants) = match &plan.back {
             BackPlan::Process(launch) => {
-                ("stdio: ", launch.sandbox.as_ref().map_or_else(|| vec!["not confined".into()], |it| grants(it)))
+                ("stdio: ", launch.sandbox.as_ref().map_or_else(|| vec!["not confined".into()], grants))
             }
             BackPlan::Remote(_) => ("HTTP: ", Vec::new()),
             BackPlan::Merge(_) | BackPlan::None => ("", Vec::new()),

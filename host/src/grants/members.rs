@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::access::Callers;
 use crate::channel::{ChannelHandle, DriverInput, EventSender, OutputReceiver};
 use crate::config::grant_numbers::MEMBERS;
-use crate::config::members::{Members, RunningMember};
+use crate::config::members::{Instance, Members, RunningMember};
 use crate::wasm::machine::{Event, FailureKind, Fetch, Request};
 
 pub(super) fn fetch(
@@ -24,18 +24,24 @@ pub(super) fn fetch(
         return Ok(());
     }
     let member = of_caller(members, callers, caller).into_iter().find(|member| member.config.grant == fetch.grant);
-    link(member.filter(|_| fetch.method == LINK_METHOD).ok_or("it is not in the list")?, caller, fetch, handle);
+    let member = member.filter(|_| fetch.method == LINK_METHOD).ok_or("it is not in the list")?;
+    match member.instances.of(caller) {
+        Ok(instance) => link(instance, caller, fetch, handle),
+        Err(reason) => handle.to_core().fail(FailureKind::Refused, reason),
+    }
     Ok(())
 }
 
 fn of_caller(members: &Members, callers: &Callers, caller: u64) -> Vec<RunningMember> {
     let (known, has_roles) = (callers.get(caller), callers.roles().is_some());
     let may_reach = |member: &&RunningMember| known.as_ref().map_or(!has_roles, |it| it.may_reach(&member.config.name));
-    members.borrow().iter().filter(may_reach).cloned().collect()
+    let as_seen =
+        |RunningMember { config, instances }| RunningMember { config: instances.describe(config, caller), instances };
+    members.borrow().iter().filter(may_reach).cloned().map(as_seen).collect()
 }
 
 /// To the merger it is a `fetch`, and to the member a request, whose bodies both last.
-fn link(member: RunningMember, caller: u64, fetch: Fetch, handle: &mut ChannelHandle) {
+fn link(member: Arc<Instance>, caller: u64, fetch: Fetch, handle: &mut ChannelHandle) {
     let channel = member.inbox.next_request();
     let ((mut far, to_member), (sender, reply)) = (member.inbox.open(channel), oneshot::channel());
     far.reply = Some(sender);

@@ -15,6 +15,7 @@ use crate::net::urls::bare;
 
 const MAX_ISSUERS: usize = 4;
 
+#[derive(Default)]
 pub(super) struct Discovery {
     /// What tokens are asked for.
     pub(super) resource: Option<String>,
@@ -173,7 +174,7 @@ async fn listed_provider(
     first_error.map_or_else(|| Provider::by_default(&issuers[0]), Err)
 }
 
-async fn find_provider(
+pub(super) async fn find_provider(
     http: &OAuthHttp<'_>,
     options: &OAuthOptions,
     issuer: &str,

@@ -19,9 +19,9 @@ use crate::net::urls::{bare, is_secure};
 
 pub(super) const HTTP_ADVICE: &str = "; on a network that you trust, add --allow-http";
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const MAX_BODY: usize = 1 << 20;
+pub(super) const MAX_BODY: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
-const GET_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const GET_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer, since giving up on a refresh may lose the token that it rotated.
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
 

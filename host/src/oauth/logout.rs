@@ -31,7 +31,7 @@ pub(crate) fn log_out(target: &Target, options: &OAuthOptions) -> Result<bool> {
     outcome.map(|()| was_logged_in)
 }
 
-async fn revoke(account: &Account, login: Option<StoredLogin>) -> Result<()> {
+pub(super) async fn revoke(account: &Account, login: Option<StoredLogin>) -> Result<()> {
     let Some(login @ StoredLogin { tokens: Some(tokens), issuer, address_scope, .. }) = &login else { return Ok(()) };
     let (http, client) = (&account.http(*address_scope), &account.client_of(login));
     TokenClient { http, issuer, client, resource: None, uses_id_token: false }.revoke(tokens).await

@@ -26,7 +26,7 @@ pub(super) struct Record {
 }
 
 /// A login page that is open, with all that another copy needs to take the browser's answer.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct PendingLogin {
     /// A digest of the issuer and the flags that led to it.
     pub(super) purpose: String,

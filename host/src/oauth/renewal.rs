@@ -203,6 +203,13 @@ impl Account {
         match &record.failure {
             Some((at, reason)) if (request.since..=now_ms()).contains(at) => bail!("{reason}"),
             _ if may_log_in => self.log_in(&http, &found, scopes, record).await,
+            _ if let Some(own) = &self.options.personal => {
+                // The caller is then asked to connect, as at first.
+                if !challenge.lacks_scope {
+                    own.connection.remove()?;
+                }
+                bail!("your login is no longer enough; connect again at {}", own.link)
+            }
             _ if found.is_guess && record.login.is_none() => Ok(None),
             _ => bail!("a person has to log in: run `mcp-bridge-host login` with the same URL and flags"),
         }
@@ -257,7 +264,7 @@ impl Account {
         Ok(())
     }
 
-    async fn discover(&self, challenge: &Challenge) -> Result<Option<(OAuthHttp<'_>, Discovery)>> {
+    pub(super) async fn discover(&self, challenge: &Challenge) -> Result<Option<(OAuthHttp<'_>, Discovery)>> {
         let server = &self.target.url;
         let known = self.store.load().login;
         let is_given = !matches!(self.options.issuer_source, IssuerSource::Server);

@@ -18,6 +18,7 @@ use crate::config::oauth::{Flow, OAuthOptions, ResourceChoice};
 use crate::config::target::Target;
 use crate::net::urls;
 use crate::os::private;
+use crate::store::{NEVER, Slot};
 use crate::telemetry::redaction;
 
 const FORMAT: &str = "mcp-bridge-tokens";
@@ -25,6 +26,8 @@ const VERSION: u64 = 1;
 
 pub(super) struct TokenStore {
     path: Option<PathBuf>,
+    /// For a caller's own login, the sealed record at that path.
+    slot: Option<Slot>,
     /// Stands in for the file while that cannot be written.
     unsaved: Mutex<Option<Record>>,
 }
@@ -46,6 +49,9 @@ pub(super) struct StoreLock(#[expect(dead_code, reason = "closing the file lets 
 impl TokenStore {
     /// Whatever may lead to another identity or audience has a file of its own.
     pub(super) fn of(target: &Target, options: &OAuthOptions) -> Self {
+        if let Some(own) = &options.personal {
+            return Self { slot: Some(own.tokens.clone()), ..Self::at(Some(own.tokens.path())) };
+        }
         let headers =
             target.headers.iter().map(|(name, value)| [name.as_ref(), b":".as_slice(), value.as_bytes()].concat());
         let mut headers: Vec<_> = headers.collect();
@@ -93,7 +99,7 @@ impl TokenStore {
     }
 
     fn at(path: Option<PathBuf>) -> Self {
-        Self { path, unsaved: Mutex::new(None) }
+        Self { path, slot: None, unsaved: Mutex::new(None) }
     }
 
     /// What cannot be read counts as no login.
@@ -106,7 +112,8 @@ impl TokenStore {
             return Ok(record);
         }
         let Some(path) = &self.path else { return Ok(Record::default()) };
-        let record = read(path).with_context(|| format!("cannot use {}", path.display()))?;
+        let record = self.slot.as_ref().map_or_else(|| read(path), |slot| Ok(slot.read()?.unwrap_or_default()));
+        let record = record.with_context(|| format!("cannot use {}", path.display()))?;
         if let Some(login) = &record.login {
             login.tokens.iter().for_each(Tokens::add_secrets);
             login.client.client_secret.iter().for_each(|secret| redaction::add_secret(secret));
@@ -118,12 +125,19 @@ impl TokenStore {
 
     /// If the file cannot be written, the login lasts as long as this process.
     pub(super) fn save(&self, record: &Record) {
-        let outcome = self.path().and_then(|path| write(path, record).with_context(|| format!("{}", path.display())));
+        let outcome = self.try_save(record);
         let mut unsaved = self.unsaved.lock().expect("no holder panics");
         if let (Err(error), None) = (&outcome, &*unsaved) {
             warn!("cannot store the login, so it ends with this process: {error:#}");
         }
         *unsaved = outcome.is_err().then(|| record.clone());
+    }
+
+    pub(super) fn try_save(&self, record: &Record) -> Result<()> {
+        match &self.slot {
+            Some(slot) => slot.write(record, NEVER),
+            None => self.path().and_then(|path| write(path, record).with_context(|| format!("{}", path.display()))),
+        }
     }
 
     pub(super) fn is_saved(&self) -> bool {

@@ -1,10 +1,10 @@
 //! Carries the OAuth library's requests to one URL, and puts the replies of real servers into the form that it reads.
 
-use std::cell::{Cell, RefCell};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::BoxFuture;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use oauth2::url::form_urlencoded::Serializer;
 use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
@@ -27,8 +27,7 @@ pub(super) struct TokenEndpoint<'a> {
     resource: Option<&'a str>,
     url: &'a str,
     /// The last reply, or what went wrong. The library keeps too little of either.
-    last: RefCell<Result<Value>>,
-    status: Cell<StatusCode>,
+    last: Mutex<(StatusCode, Result<Value>)>,
 }
 
 /// All that the library is told of a failure.
@@ -44,34 +43,36 @@ impl<'a> TokenEndpoint<'a> {
         resource: Option<&'a str>,
         url: &'a str,
     ) -> Self {
-        Self { http, issuer, client, resource, url, last: Ok(Value::Null).into(), status: StatusCode::OK.into() }
+        Self { http, issuer, client, resource, url, last: (StatusCode::OK, Ok(Value::Null)).into() }
     }
 
     pub(super) fn status(&self) -> StatusCode {
-        self.status.get()
+        self.last().0
     }
 
     /// The library's own error may quote the reply, and that may hold a token.
     pub(super) fn explain<T, E>(&self, outcome: Result<T, E>) -> Result<T> {
         let invalid = || anyhow!("the reply of {:.200} is invalid", self.url);
-        outcome.map_err(|_| self.last.replace(Ok(Value::Null)).err().unwrap_or_else(invalid))
+        outcome.map_err(|_| self.take_last().err().unwrap_or_else(invalid))
     }
 
     /// The whole of a reply that the library has accepted.
     pub(super) fn reply<T, E>(&self, outcome: Result<T, E>) -> Result<Value> {
         self.explain(outcome)?;
-        self.last.replace(Ok(Value::Null))
+        self.take_last()
+    }
+
+    fn take_last(&self) -> Result<Value> {
+        std::mem::replace(&mut self.last().1, Ok(Value::Null))
+    }
+
+    fn last(&self) -> MutexGuard<'_, (StatusCode, Result<Value>)> {
+        self.last.lock().expect("no holder panics")
     }
 
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
         let (head, body) = request.into_parts();
-        let mut form = Serializer::for_suffix(String::from_utf8(body)?, 0);
-        form.extend_pairs(self.resource.map(|resource| ("resource", resource)));
-        if let Some(key) = &self.client.key {
-            let assertion = key.assertion(&self.client.client_id, self.issuer.name())?;
-            form.extend_pairs([("client_assertion_type", JWT_BEARER), ("client_assertion", &assertion)]);
-        }
-        let reply = self.post(head.headers, form.finish()).await?;
+        let reply = self.post(head.headers, self.form(body)?).await?;
         let mut json = fields(&reply);
         let status = match reply.status {
             _ if json["error"].is_string() && json.get("access_token").is_none() => StatusCode::BAD_REQUEST,
@@ -81,17 +82,28 @@ impl<'a> TokenEndpoint<'a> {
         // A firewall's page says nothing of our credentials.
         let is_refusal = matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED)
             && !matches!(json["error"].as_str(), Some("temporarily_unavailable" | "server_error"));
-        self.status.set(status);
-        *self.last.borrow_mut() = match status {
+        let outcome = match status {
             StatusCode::OK => Ok(json.clone()),
             _ if is_refusal => Err(IssuerError { reason: reply.reason() }.into()),
             _ => Err(reply.transient_error()),
         };
+        *self.last() = (status, outcome);
         // Servers send scopes as a list, and leave out the type.
         (json["scope"], json["token_type"]) = (Value::Null, "bearer".into());
         let mut response = HttpResponse::new(json.to_string().into());
         *response.status_mut() = status;
         Ok(response)
+    }
+
+    /// The library's, with what it does not know of.
+    fn form(&self, body: Vec<u8>) -> Result<String> {
+        let mut form = Serializer::for_suffix(String::from_utf8(body)?, 0);
+        form.extend_pairs(self.resource.map(|resource| ("resource", resource)));
+        if let Some(key) = &self.client.key {
+            let assertion = key.assertion(&self.client.client_id, self.issuer.name())?;
+            form.extend_pairs([("client_assertion_type", JWT_BEARER), ("client_assertion", &assertion)]);
+        }
+        Ok(form.finish())
     }
 
     /// Servers disagree on Basic. Some do not undo its percent-encoding, and some want `client_id` beside it.
@@ -119,12 +131,12 @@ impl<'a> TokenEndpoint<'a> {
 
 impl<'c> AsyncHttpClient<'c> for TokenEndpoint<'_> {
     type Error = RequestFailed;
-    type Future = LocalBoxFuture<'c, Result<HttpResponse, RequestFailed>>;
+    type Future = BoxFuture<'c, Result<HttpResponse, RequestFailed>>;
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(async move {
             self.send(request).await.map_err(|error| {
-                *self.last.borrow_mut() = Err(error);
+                self.last().1 = Err(error);
                 RequestFailed
             })
         })

@@ -1,5 +1,6 @@
 //! What a token says, and whether its issuer really said it.
 
+use anyhow::{Result, bail};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
@@ -10,15 +11,51 @@ use super::keys::{KeyCache, KeySnapshot};
 use crate::access::Subject;
 use crate::net::issuer::is_same_issuer;
 
+const ISSUER_FLAG: &str = " (--oauth-issuer)";
 const MAX_TOKEN: usize = 16 * 1024;
 /// An issuer whose clock is ahead of ours would otherwise give out tokens that do not work yet.
 const CLOCK_SKEW: f64 = 60.0;
 
-pub(super) struct Claims(Map<String, Value>);
+pub(crate) struct Claims(pub(crate) Map<String, Value>);
 
 impl Claims {
     /// The claims, and the version of the keys that vouch for them.
     pub(super) async fn verify(token: &str, issuer: &str, keys: &KeyCache) -> Result<(Self, u64), TokenError> {
+        Self::verify_with(token, keys, |claims| claims.check(issuer).and_then(|()| claims.check_access())).await
+    }
+
+    /// By OpenID Connect Core, 3.1.3.7.
+    pub(crate) async fn verify_id_token(
+        token: &str,
+        issuer: &str,
+        client: &str,
+        nonce: &str,
+        keys: &KeyCache,
+    ) -> Result<Self> {
+        let check = |claims: &Self| {
+            claims.check(issuer)?;
+            let is_ours =
+                claims.audiences().contains(&client) && claims.text("azp").is_none_or(|party| party == client);
+            first_fault([
+                (!is_ours, "the token is for another client"),
+                (claims.text("nonce") != Some(nonce), "the token is of another sign-in"),
+                (claims.text("sub").is_none(), "the token has no subject"),
+            ])
+        };
+        match Self::verify_with(token, keys, check).await {
+            Ok((claims, _)) => Ok(claims),
+            Err(TokenError::Invalid(reason)) => {
+                bail!("the provider's ID token is refused: {}", reason.trim_end_matches(ISSUER_FLAG))
+            }
+            Err(_) => bail!("the provider's keys cannot be fetched"),
+        }
+    }
+
+    async fn verify_with(
+        token: &str,
+        keys: &KeyCache,
+        check: impl Fn(&Self) -> Result<(), TokenError>,
+    ) -> Result<(Self, u64), TokenError> {
         if token.len() > MAX_TOKEN {
             return Err(TokenError::Invalid("the token is longer than 16 KiB"));
         }
@@ -27,13 +64,14 @@ impl Claims {
         let parts = parts.ok_or(TokenError::Invalid("the token is not a JWT with a public-key signature"))?;
         // What is wrong whoever signed it is refused first, with no wait for keys.
         let claims = Self(parts.claims);
-        claims.check(issuer)?;
+        check(&claims)?;
 
         let header = &parts.header;
         let mut snapshot = keys.current();
         if !is_signed(token, header, &snapshot)? {
             if !snapshot.has(header) {
-                snapshot = keys.fresh(|snapshot| snapshot.has(header)).await.ok_or(TokenError::NoKeys)?;
+                let no_keys = TokenError::Unavailable("the keys of the token's issuer cannot be fetched");
+                snapshot = keys.fresh(|snapshot| snapshot.has(header)).await.ok_or(no_keys)?;
             }
             if !is_signed(token, header, &snapshot)? {
                 return Err(TokenError::Invalid("the token was not signed with a key of the issuer"));
@@ -68,8 +106,12 @@ impl Claims {
         self.texts("scope").chain(self.texts("scp")).flat_map(str::split_whitespace).any(|granted| granted == scope)
     }
 
+    pub(crate) fn has(&self, claim: &str) -> bool {
+        find(&self.0, claim).is_some()
+    }
+
     /// A client that acts for itself may have no `sub`.
-    pub(super) fn subject(&self, groups_claim: &str) -> Option<Subject> {
+    pub(crate) fn subject(&self, groups_claim: &str) -> Option<Subject> {
         let claim = |name| Some((name, self.0.get(name)?.as_str().filter(|value| !value.is_empty())?));
         let named = if self.0.contains_key("sub") { claim("sub") } else { claim("client_id") };
         let issued = self.time("iat").map_or(self.expiry(), |time| time as u64);
@@ -81,17 +123,21 @@ impl Claims {
         let is_ours = self.text("iss").is_some_and(|iss| is_same_issuer(iss, issuer));
         let has_begun =
             !self.0.contains_key("nbf") || self.time("nbf").is_some_and(|start| start <= now as f64 + CLOCK_SKEW);
-        let is_id_token =
-            self.0.contains_key("at_hash") || self.0.contains_key("c_hash") || self.text("token_use") == Some("id");
-        let faults = [
+        first_fault([
             (!is_ours, "the token is from another issuer (--oauth-issuer)"),
             (self.time("exp").is_none(), "the token has no expiry"),
             (self.expiry() <= now, "the token has expired"),
             (!has_begun, "the token is not valid yet"),
+        ])
+    }
+
+    fn check_access(&self) -> Result<(), TokenError> {
+        let is_id_token =
+            self.0.contains_key("at_hash") || self.0.contains_key("c_hash") || self.text("token_use") == Some("id");
+        first_fault([
             (self.0.contains_key("cnf"), "the token is bound to a key, and only bearer tokens are accepted"),
             (is_id_token, "the token is an ID token"),
-        ];
-        faults.into_iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, reason)| Err(TokenError::Invalid(reason)))
+        ])
     }
 
     fn text(&self, name: &str) -> Option<&str> {
@@ -105,6 +151,10 @@ impl Claims {
     fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
         texts(self.0.get(name))
     }
+}
+
+fn first_fault<const N: usize>(faults: [(bool, &'static str); N]) -> Result<(), TokenError> {
+    faults.into_iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, reason)| Err(TokenError::Invalid(reason)))
 }
 
 /// Of a claim that is one text, or a list of them.

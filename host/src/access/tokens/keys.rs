@@ -14,6 +14,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::signatures;
 use crate::config::listener::TokenPolicy;
 use crate::net::client;
 use crate::net::issuer::{is_same_issuer, metadata_urls};
@@ -25,7 +26,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
 const MAX_DOCUMENT: usize = 1 << 20;
 
-pub(super) struct KeyCache {
+pub(crate) struct KeyCache {
     latest: watch::Receiver<KeySnapshot>,
     wanted: Arc<Notify>,
 }
@@ -47,11 +48,14 @@ struct Fetcher {
     issuer: Url,
     /// As the user spelt it.
     name: String,
+    flag: &'static str,
     jwks_url: Option<Url>,
 }
 
 impl KeyCache {
-    pub(super) fn start(policy: &TokenPolicy) -> Result<Self> {
+    /// `flag` is the one that names the issuer.
+    pub(crate) fn start(policy: &TokenPolicy, flag: &'static str) -> Result<Self> {
+        signatures::install();
         let issuer = Url::parse(&policy.issuer)?;
         let source = policy.jwks_url.as_ref().unwrap_or(&issuer);
         let redirects = redirect::Policy::custom(|hop| {
@@ -60,7 +64,7 @@ impl KeyCache {
         });
         let builder = client::builder(is_loopback(source)).redirect(redirects);
         let client = builder.pool_max_idle_per_host(0).timeout(FETCH_TIMEOUT).build()?;
-        let fetcher = Fetcher { client, issuer, name: policy.issuer.clone(), jwks_url: policy.jwks_url.clone() };
+        let fetcher = Fetcher { client, issuer, flag, name: policy.issuer.clone(), jwks_url: policy.jwks_url.clone() };
         let ((publisher, latest), wanted) = (watch::channel(KeySnapshot::default()), Arc::<Notify>::default());
         tokio::spawn(fetcher.keep_fetching(publisher, wanted.clone(), policy.key_refresh));
         Ok(Self { latest, wanted })
@@ -118,7 +122,7 @@ impl Fetcher {
                 }
                 Err(error) => {
                     if !had_failed {
-                        warn!("cannot fetch the keys of {} (--oauth-issuer): {error:#}", self.name);
+                        warn!("cannot fetch the keys of {} ({}): {error:#}", self.name, self.flag);
                     }
                     next.has_failed = true;
                 }

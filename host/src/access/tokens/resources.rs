@@ -10,7 +10,8 @@ use crate::net::urls::web_url;
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-pub(super) struct Resources {
+#[derive(Clone)]
+pub(crate) struct Resources {
     /// What a token's `aud` may be.
     accepted: Vec<ResourceName>,
     /// What clients are told to ask for. Each is a URL, and there is at least one.
@@ -27,7 +28,7 @@ pub(super) struct ResourceName {
 
 impl Resources {
     /// `mounts` are the prefixes of the servers, such as `/servers/git`, or the empty one.
-    pub(super) fn new(policy: &TokenPolicy, scheme: &str, bound: &[SocketAddr], mounts: &[String]) -> Self {
+    pub(crate) fn new(policy: &TokenPolicy, scheme: &str, bound: &[SocketAddr], mounts: &[String]) -> Self {
         let origins: Vec<String> = if policy.public_hosts.is_empty() {
             let addresses = bound.iter().map(|address| format!("{scheme}://{address}"));
             std::iter::once(format!("{scheme}://localhost:{}", bound[0].port())).chain(addresses).collect()
@@ -47,6 +48,16 @@ impl Resources {
             published: if given_urls.is_empty() { own.clone() } else { given_urls },
             accepted: if given.is_empty() { own } else { given },
         }
+    }
+
+    /// That of the first published name.
+    pub(crate) fn origin(&self) -> String {
+        self.published[0].origin()
+    }
+
+    /// As we spell it, if it is one of our names.
+    pub(crate) fn own(&self, name: &str) -> Option<String> {
+        self.among(&[name]).pop().map(|name| name.text)
     }
 
     /// Those of our names that are among a token's audiences.
@@ -81,8 +92,11 @@ impl ResourceName {
     }
 
     pub(super) fn metadata_url(&self) -> String {
-        let origin = self.url.as_ref().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        format!("{origin}{METADATA_PATH}{}", self.path())
+        format!("{}{METADATA_PATH}{}", self.origin(), self.path())
+    }
+
+    fn origin(&self) -> String {
+        self.url.as_ref().map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
 
     fn path(&self) -> &str {

@@ -177,7 +177,7 @@ impl ConnectArgs {
         }
         let mut plan = self.common.server_plan(front, server, None, warnings)?;
         plan.config.server.on_error = self.on_error.unwrap_or_default();
-        self.listener.callers.apply(&mut plan)?;
+        self.listener.apply(&mut plan)?;
         self.merge.make_lazy(&mut plan)?;
         Ok(plan)
     }

@@ -8,6 +8,7 @@ use mcp_bridge_process::read_env_file;
 
 use crate::cli::child::ChildFlags;
 use crate::cli::guard_check::GuardCheck;
+use crate::config::personal::NEEDS_LOGIN;
 use crate::config::server_list::{self, Entry, EntryState, ListContext, ListedServer};
 use crate::config::usage;
 
@@ -79,6 +80,9 @@ impl ListFlags {
         let place = entries.iter().position(|entry| entry.name == name);
         let entry = entries.swap_remove(place.ok_or_else(|| usage(format!("no server is named {name}; {choice}")))?);
         warnings.extend(entry.warnings);
+        if matches!(&entry.state, EntryState::On(server) if server.credentials.is_some()) {
+            return Err(usage(format!("{name}: {NEEDS_LOGIN}")));
+        }
         match entry.state {
             EntryState::On(server) => Ok(Some((name, *server))),
             EntryState::Off(cause) => Err(usage(format!("{name} is disabled in {file}: {cause}"))),

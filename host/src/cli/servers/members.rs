@@ -9,6 +9,7 @@ use super::loops;
 use crate::cli::common::ChosenServer;
 use crate::cli::listener::ListenerFlags;
 use crate::config::listener::ListenerOptions;
+use crate::config::personal::{Credentials, NEEDS_LOGIN};
 use crate::config::plan::BackPlan;
 use crate::config::server_list::{self, Entry, EntryState, ListedServer};
 use crate::config::target::Login;
@@ -21,6 +22,8 @@ pub(in crate::cli) struct Member {
     pub(in crate::cli) server: Result<ChosenServer>,
     pub(in crate::cli) prefix: Option<String>,
     pub(in crate::cli) fingerprint: String,
+    /// If each caller brings their own.
+    pub(in crate::cli) credentials: Option<Credentials>,
 }
 
 /// Those of a list that are switched on. One that is wrong fails alone.
@@ -47,13 +50,20 @@ pub(in crate::cli) fn members(
             {
                 skip(loops::CAUSE)
             }
-            EntryState::On(server) => {
-                let (prefix, server) = (server.prefix.clone(), entry_flags.choose(&name, *server, warnings)?);
-                members.push(Member { server, name: Some(name), prefix, fingerprint })
+            EntryState::On(mut server) => {
+                let (prefix, credentials) = (server.prefix.clone(), server.credentials.take());
+                let has_login = entry_flags.guards.listener.is_some_and(|listener| listener.login.login);
+                ensure!(credentials.is_none() || has_login, usage(format!("{name}: {NEEDS_LOGIN}")));
+                let server = entry_flags.choose(&name, *server, warnings)?;
+                members.push(Member { server, name: Some(name), prefix, fingerprint, credentials })
             }
-            EntryState::Wrong(cause) => {
-                members.push(Member { server: Err(anyhow!(cause)), name: Some(name), prefix: None, fingerprint })
-            }
+            EntryState::Wrong(cause) => members.push(Member {
+                server: Err(anyhow!(cause)),
+                name: Some(name),
+                prefix: None,
+                fingerprint,
+                credentials: None,
+            }),
         }
     }
     Ok(members)

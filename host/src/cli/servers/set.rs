@@ -20,7 +20,8 @@ use crate::cli::oauth::OAuthFlags;
 use crate::cli::remote::RemoteFlags;
 use crate::config::grant_numbers::MEMBERS;
 use crate::config::listener::ListenerOptions;
-use crate::config::plan::{BackPlan, Mode, NamedPlan, Plan, ServerPlan, SetFront, SetPlan, WatchedList};
+use crate::config::personal::Credentials;
+use crate::config::plan::{BackPlan, Mode, NamedPlan, PersonalPlan, Plan, ServerPlan, SetFront, SetPlan, WatchedList};
 use crate::config::sandbox_rules::may_write;
 use crate::config::source::FileWatch;
 use crate::config::usage;
@@ -30,6 +31,8 @@ const SHARED_ROOTS: &str = "these servers are shared, so they cannot take their 
                             name the folders in the list, or add --isolate session or --isolate caller";
 /// A client has the other members to go on with, so it should soon hear of one that is down.
 const MEMBER_RETRY: Duration = Duration::from_secs(1);
+/// What MCP allows a tool.
+const LONGEST_NAME: usize = 128;
 
 /// All that bears on a server behind HTTP. It is kept for as long as the list is watched.
 pub(in crate::cli) struct ServingFlags {
@@ -75,7 +78,7 @@ impl ServingFlags {
         );
         let http = Http { links: self.merge.merge, isolate, ..self.http() };
         let mut plan = self.common.server_plan(Front::Http(http), server, name, warnings)?;
-        self.listener.callers.apply(&mut plan)?;
+        self.listener.apply(&mut plan)?;
         let timeouts = &mut plan.config.timeouts;
         timeouts.cancel_grace = self.cancel_grace.unwrap_or(timeouts.cancel_grace);
         timeouts.turn = self.turn_timeout.unwrap_or(timeouts.turn);
@@ -97,7 +100,8 @@ impl ServingFlags {
         let file = self.list.file().filter(|_| self.merge.watch).map(FileWatch::new);
         let (servers, listener) = self.servers(&mut warnings)?;
         let front = listener.map_or(SetFront::Stdio { client }, |listener| SetFront::Http(listener.into()));
-        let merger = self.merge.merge.then(|| self.merger(&servers)).transpose()?;
+        let merged = servers.iter().flat_map(|it| it.personal.as_ref().map(|it| &it.plan).or(it.plan.as_ref().ok()));
+        let merger = self.merge.merge.then(|| self.merger(&Vec::from_iter(merged), self.merge.config())).transpose()?;
         let (mut plan, logging) =
             self.common.plan(Mode::ServerSet(SetPlan { front, servers, merger, list: None }), warnings);
         if let (Mode::ServerSet(set), Some(file)) = (&mut plan.mode, file) {
@@ -112,8 +116,8 @@ impl ServingFlags {
     }
 
     /// Each member applies the interceptors, the tool policy and the time-outs for itself.
-    fn merger(&self, servers: &[NamedPlan]) -> Result<ServerPlan> {
-        let plans = || servers.iter().flat_map(|server| &server.plan);
+    fn merger(&self, members: &[&ServerPlan], merge: Merge) -> Result<ServerPlan> {
+        let plans = || members.iter().copied();
         let isolation = |plan: &ServerPlan| plan.config.http().map(|http| http.isolate);
         // A member can tell sessions apart only if the merger does. It always tells callers apart.
         let has_sessions =
@@ -122,13 +126,34 @@ impl ServingFlags {
         let front = if self.is_stdio { Front::Stdio { transparent: false } } else { Front::Http(http) };
         let mut config = self.common.config(front, Back::Merge)?;
         (config.server, config.timeouts.call) = Default::default();
-        config.merge = Some(Merge { members_grant: Some(MEMBERS), ..self.merge.config() });
+        config.merge = Some(Merge { members_grant: Some(MEMBERS), ..merge });
         let mut plan = ServerPlan::bare(config, BackPlan::Merge(Default::default()));
-        self.listener.callers.apply(&mut plan)?;
+        self.listener.apply(&mut plan)?;
         let is_shared =
             plans().any(|it| matches!(it.back, BackPlan::Process(_)) && isolation(it) == Some(Isolation::None));
         plan.notices.extend(is_shared.then(|| SHARED_ROOTS.into()));
         Ok(plan)
+    }
+
+    /// The merger that stands at its path, and the server as each caller's instance is to be.
+    fn personal(
+        &self,
+        name: &str,
+        credentials: Credentials,
+        mut plan: ServerPlan,
+    ) -> Result<(ServerPlan, PersonalPlan)> {
+        ensure!(
+            !plan.observers.want_stderr(),
+            usage(format!("--record and --devtools cannot watch {name}, which has many instances"))
+        );
+        if let Front::Http(http) = &mut plan.config.front {
+            http.links = true;
+        }
+        // A catalog would show one caller's lists to another.
+        (plan.catalog, plan.config.server.lazy) = (None, None);
+        let mut front = self.merger(&[&plan], Merge { max_name_length: LONGEST_NAME, ..Merge::default() })?;
+        front.notices.clear();
+        Ok((front, PersonalPlan { name: name.into(), credentials, plan }))
     }
 
     fn servers(&self, warnings: &mut Vec<String>) -> Result<(Vec<NamedPlan>, Option<ListenerOptions>)> {
@@ -148,15 +173,21 @@ impl ServingFlags {
 
         // The flags are every server's, and so is a mistake or a warning that shows here.
         let (mut servers, mut of_flags) = (Vec::new(), Vec::new());
-        for Member { name, server, prefix, fingerprint } in members {
+        for Member { name, server, prefix, fingerprint, credentials } in members {
+            let mut personal = None;
             let plan = match server {
                 Ok(server) => {
                     of_flags.clear();
-                    Ok(mounted(self.server_plan(server, name.as_deref(), &mut of_flags)?, name.as_deref()))
+                    let mut plan = self.server_plan(server, name.as_deref(), &mut of_flags)?;
+                    if let Some((name, credentials)) = name.as_deref().zip(credentials) {
+                        (plan, personal) =
+                            self.personal(name, credentials, plan).map(|(front, it)| (front, Some(it.into())))?;
+                    }
+                    Ok(mounted(plan, name.as_deref()))
                 }
                 Err(error) => Err(error),
             };
-            servers.push(NamedPlan { name, plan, prefix, fingerprint });
+            servers.push(NamedPlan { name, plan, prefix, fingerprint, personal });
         }
         warnings.extend(of_flags);
         let is_observed = servers.iter().flat_map(|server| &server.plan).any(|plan| plan.observers.want_stderr());
@@ -175,7 +206,13 @@ impl ServingFlags {
                 Err(error) if name.is_none() => return Err(error),
                 launch => launch.map(|launch| BackPlan::Process(launch).into()),
             };
-            all.push(Member { name: name.clone(), server, prefix: None, fingerprint: String::new() });
+            all.push(Member {
+                name: name.clone(),
+                server,
+                prefix: None,
+                fingerprint: String::new(),
+                credentials: None,
+            });
         }
         let has_default = self.merge.merge || all.iter().any(|member| member.name.is_none());
         all.extend(members(&self.list, &entry_flags, has_default, warnings)?);

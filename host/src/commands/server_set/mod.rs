@@ -1,6 +1,8 @@
 //! A set of servers, each at a path of its own, or merged into one, or both.
 
+mod personal;
 mod running;
+mod thread;
 mod watch;
 
 use std::time::Duration;
@@ -23,7 +25,7 @@ pub(super) async fn run(
     shared: SharedResources,
 ) -> Result<i32> {
     let listener = if let SetFront::Http(listener) = &front { Some(&**listener) } else { None };
-    let mut set = RunningSet::new(shared.clone(), listener, merger.as_ref());
+    let mut set = RunningSet::new(shared.clone(), listener, merger.as_ref(), site.connections.clone());
     anyhow::ensure!(set.apply(servers).await? > 0, "no server can be started");
     shared.loader.expect_checksums_used()?;
     let (routes, names, stopping) = (set.routes(), set.names(), shared.stopping.clone());

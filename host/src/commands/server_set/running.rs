@@ -1,23 +1,22 @@
-//! The servers of a set as they run. Each has a thread, so a large message holds up only its own.
+//! The servers of a set as they run.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use mcp_bridge_common::config::{Grant, Member};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing::error;
 
-use crate::channel::{self, Inbox};
+use super::personal::PersonalInstances;
+use super::thread;
 use crate::config::listener::{Forwarding, ListenerOptions};
-use crate::config::members::{Members, RunningMember};
-use crate::config::plan::{BackPlan, NamedPlan, ServerPlan};
+use crate::config::members::{Instance, Instances, Members, RunningMember};
+use crate::config::plan::{BackPlan, NamedPlan, PersonalPlan, ServerPlan};
+use crate::connections::Connections;
 use crate::engine::registry::Registered;
-use crate::engine::status::Status;
-use crate::engine::supervisor::{SharedResources, Supervisor};
+use crate::engine::supervisor::SharedResources;
 use crate::inbound::http::{Forwarder, Route, Routes, mount};
-use crate::os::runtime::block_on;
 use crate::telemetry::log;
 
 pub(super) struct RunningSet {
@@ -30,13 +29,16 @@ pub(super) struct RunningSet {
     forwarding: Option<(Forwarding, String)>,
     routes: watch::Sender<Vec<Arc<Route>>>,
     members: Option<Members>,
+    connections: Option<Arc<Connections>>,
 }
 
 struct RunningServer {
     name: Option<String>,
     fingerprint: String,
     route: Option<Arc<Route>>,
+    instance: Arc<Instance>,
     member: RunningMember,
+    personal: Option<Arc<PersonalPlan>>,
     registered: Arc<Registered>,
     stopping: CancellationToken,
 }
@@ -46,12 +48,12 @@ impl RunningSet {
         shared: SharedResources,
         listener: Option<&ListenerOptions>,
         merger: Option<&ServerPlan>,
+        connections: Option<Arc<Connections>>,
     ) -> Self {
-        let members = merger
-            .and_then(|plan| if let BackPlan::Merge(members) = &plan.back { Some(members.clone()) } else { None });
+        let members = merger.and_then(members_of);
         let forwarding = listener.map(|listener| (listener.forwarding(), listener.path.clone()));
         let (servers, exit_codes, last_grant, routes) = Default::default();
-        Self { shared, servers, exit_codes, last_grant, forwarding, routes, members }
+        Self { shared, servers, exit_codes, last_grant, forwarding, routes, members, connections }
     }
 
     pub(super) fn routes(&self) -> Routes {
@@ -62,7 +64,7 @@ impl RunningSet {
     pub(super) fn names(&self) -> Vec<Option<String>> {
         self.servers
             .iter()
-            .filter(|server| !server.member.inbox.is_closed())
+            .filter(|server| !server.instance.inbox.is_closed())
             .map(|server| server.name.clone())
             .collect()
     }
@@ -101,6 +103,11 @@ impl RunningSet {
         if let Some(members) = &self.members {
             members.send_replace(self.servers.iter().map(|server| server.member.clone()).collect());
         }
+        if let Some(connections) = &self.connections {
+            connections
+                .servers
+                .send_replace(self.servers.iter().filter_map(|server| server.personal.clone()).collect());
+        }
         old.iter().for_each(|server| server.stopping.cancel());
         Ok(started)
     }
@@ -112,47 +119,58 @@ impl RunningSet {
 
     /// Adds to `starts` what is dropped if it cannot be set up.
     fn start(&mut self, plan: NamedPlan, starts: &mut Vec<oneshot::Receiver<()>>) -> Result<RunningServer> {
-        let NamedPlan { name, plan, prefix, fingerprint } = plan;
-        let (inbox, status) = (channel::inbox(), Arc::<Status>::default());
+        let NamedPlan { name, plan, prefix, fingerprint, personal } = plan;
         let shared = SharedResources { stopping: self.shared.stopping.child_token(), ..self.shared.clone() };
-        let forwarder = |(options, _): &(Forwarding, _)| {
-            Forwarder::new(*options, shared.core.is_foreign, inbox.0.clone(), status.clone())
-        };
-        let route = self.forwarding.as_ref().map(|it| Arc::new(Route { name: name.clone(), forwarder: forwarder(it) }));
-        let wrong = || Registered { name: name.clone(), status: status.clone(), ..Registered::default() };
-        let registered = plan.as_ref().map_or_else(|_| wrong(), |plan| Registered::new(plan, &status, &inbox.0)).into();
         self.last_grant += 1;
-        let member = member(name.clone().unwrap_or_default(), prefix, self.last_grant, &inbox.0);
-        let server = RunningServer {
-            name: name.clone(),
-            fingerprint,
-            route,
-            member,
-            registered,
-            stopping: shared.stopping.clone(),
+        let own_name = name.clone().unwrap_or_default();
+        let config = Member {
+            prefix: prefix.unwrap_or(own_name.clone()),
+            name: own_name,
+            grant: self.last_grant,
+            connect: None,
         };
+        let instances = personal.clone().zip(plan.as_ref().ok());
+        let instances = instances.map(|(server, front)| self.start_personal(server, front, &config, &shared));
 
-        let ((set_up, ready), (exited, exit_code)) = (oneshot::channel(), oneshot::channel());
-        let (failure, own_status) = (server.member.failure.clone(), status.clone());
-        let work = async move {
-            let (mut supervisor, instance) = Supervisor::set_up(&plan?, &shared, inbox, status).await?;
-            _ = set_up.send(());
-            let outcome = supervisor.run_with_restarts(instance).await;
-            supervisor.driver.grants.wait_for_processes().await;
-            outcome
-        };
-        std::thread::Builder::new().spawn(move || {
-            log::set_server(name);
-            let outcome = block_on(async { tokio::spawn(work).await.map_err(|panic| anyhow!(panic)) });
-            let code = outcome.flatten().flatten().inspect_err(|error| {
-                error!("{error:#}");
-                own_status.fail(failure.get_or_init(|| format!("{error:#}")).clone());
-            });
-            _ = exited.send(code.unwrap_or(1));
-        })?;
+        let copy = plan.as_ref().ok().cloned();
+        let thread::Started { instance, status, ready, exit_code } = thread::start(name.clone(), plan, shared.clone())?;
         starts.push(ready);
         self.exit_codes.spawn(async { exit_code.await.unwrap_or(1) });
-        Ok(server)
+        let forwarder = |(options, _): &(Forwarding, _)| {
+            Forwarder::new(*options, shared.core.is_foreign, instance.inbox.clone(), status.clone())
+        };
+        let route = self.forwarding.as_ref().map(|it| Arc::new(Route { name: name.clone(), forwarder: forwarder(it) }));
+        let registered = match personal.as_ref().map(|it| &it.plan).or(copy.as_ref()) {
+            Some(plan) if personal.is_some() => {
+                Registered { inbox: None, ..Registered::new(plan, &status, &instance.inbox) }
+            }
+            Some(plan) => Registered::new(plan, &status, &instance.inbox),
+            None => Registered { name: name.clone(), status, ..Registered::default() },
+        };
+        let member = RunningMember { config, instances: instances.unwrap_or(instance.clone()) };
+        let (registered, stopping) = (registered.into(), shared.stopping);
+        Ok(RunningServer { name, fingerprint, route, instance, member, personal, registered, stopping })
+    }
+
+    /// `front` is the merger at the server's own path, whose only member it becomes.
+    fn start_personal(
+        &mut self,
+        server: Arc<PersonalPlan>,
+        front: &ServerPlan,
+        config: &Member,
+        shared: &SharedResources,
+    ) -> Arc<dyn Instances> {
+        let connections = self.connections.clone().expect("such an entry needs --login");
+        let instances = PersonalInstances::new(server, connections, shared.clone());
+        let alone =
+            RunningMember { config: Member { prefix: String::new(), ..config.clone() }, instances: instances.clone() };
+        let own_list = members_of(front).inspect(|members| _ = members.send_replace(vec![alone]));
+        let (lists, supervised) = (Vec::from_iter(own_list.into_iter().chain(self.members.clone())), instances.clone());
+        self.exit_codes.spawn(async move {
+            supervised.supervise(|| lists.iter().for_each(|list| list.send_modify(|_| {}))).await;
+            0
+        });
+        instances
     }
 }
 
@@ -162,9 +180,8 @@ impl RunningServer {
     }
 }
 
-fn member(name: String, prefix: Option<String>, grant: Grant, inbox: &Inbox) -> RunningMember {
-    let config = Member { prefix: prefix.unwrap_or_else(|| name.clone()), name, grant };
-    RunningMember { config, inbox: inbox.clone(), failure: Arc::new(OnceLock::new()) }
+fn members_of(plan: &ServerPlan) -> Option<Members> {
+    if let BackPlan::Merge(members) = &plan.back { Some(members.clone()) } else { None }
 }
 
 pub(super) fn announce(origin: &str, path: &str, names: &[Option<String>]) {

@@ -14,6 +14,8 @@ pub(crate) use redirect::{PortRule, RedirectUri};
 use reqwest::Url;
 pub(crate) use signing_key::SigningKey;
 
+use crate::store::Slot;
+
 #[derive(Clone)]
 pub(crate) struct OAuthOptions {
     pub(crate) flow: Flow,
@@ -39,6 +41,17 @@ pub(crate) struct OAuthOptions {
     pub(crate) allows_private_issuer: bool,
     pub(crate) allows_http: bool,
     pub(crate) timeout: Duration,
+    pub(crate) personal: Option<PersonalLogin>,
+}
+
+/// Where the login is one caller's own.
+#[derive(Clone)]
+pub(crate) struct PersonalLogin {
+    pub(crate) tokens: Slot,
+    /// It says that the caller is connected.
+    pub(crate) connection: Slot,
+    /// The page at which the caller connects.
+    pub(crate) link: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,6 +119,7 @@ impl Default for OAuthOptions {
             allows_private_issuer: false,
             allows_http: false,
             timeout: Duration::from_secs(600),
+            personal: None,
         }
     }
 }

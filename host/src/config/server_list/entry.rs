@@ -7,14 +7,14 @@ use super::editor::Editor;
 use super::server::{Endpoint, EntrySandbox, EntryState, EntryTransport, ListedServer, Program};
 use super::tools::{self, ToolFilter};
 use super::variables::Variables;
-use super::{login, sandbox};
+use super::{credentials, login, sandbox};
 use crate::config::document::{LineError, Node, Value};
 
 const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
 const ENV_KEYS: [&str; 2] = ["env", "environment"];
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
-const OTHER_KEYS: &str = "command args envFile env_vars cwd prefix isolate sandbox sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
+const OTHER_KEYS: &str = "command args envFile env_vars cwd prefix isolate credentials sandbox sandboxEnabled env_http_headers bearer_token_env_var disabled enabled";
 /// They concern the editor alone, so nobody need be told that they have no effect here.
 const EDITOR_KEYS: &str = "alwaysAllow autoApprove default_tools_approval_mode description dev gallery name remote \
     required settings source startup_timeout_ms startup_timeout_sec supports_parallel_tool_calls timeout \
@@ -72,7 +72,8 @@ pub(super) fn read(
     let transport = transport.map_err(|cause| kind.unwrap_or(node).error(cause))?;
     let prefix = node.read("prefix", Node::text)?.map(|prefix| prefix.trim().to_owned());
     let (isolate, tools) = (node.read("isolate", isolation)?, ToolFilter::of_entry(node)?.and(tools));
-    Ok(EntryState::On(Box::new(ListedServer { transport, prefix, isolate, tools })))
+    let credentials = credentials::read(node, &transport)?;
+    Ok(EntryState::On(Box::new(ListedServer { transport, credentials, prefix, isolate, tools })))
 }
 
 fn isolation(node: &Node) -> Result<Isolation, LineError> {

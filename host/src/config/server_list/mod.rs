@@ -3,6 +3,7 @@
 //! Such a file holds secrets, so no message repeats a value from it.
 
 mod claude_code;
+mod credentials;
 mod editor;
 mod entry;
 mod login;

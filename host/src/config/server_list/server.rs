@@ -7,6 +7,7 @@ use mcp_bridge_process::Sandbox;
 
 use super::tools::ToolFilter;
 use crate::config::oauth::Preset;
+use crate::config::personal::Credentials;
 
 /// Each but the first has its cause.
 pub(crate) enum EntryState {
@@ -24,6 +25,8 @@ pub(crate) struct ListedServer {
     /// Of its merged tools, if that is not its name.
     pub(crate) prefix: Option<String>,
     pub(crate) isolate: Option<Isolation>,
+    /// If each caller brings their own.
+    pub(crate) credentials: Option<Credentials>,
 }
 
 pub(crate) enum EntryTransport {

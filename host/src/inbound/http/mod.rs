@@ -33,7 +33,6 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, info, warn};
 use workers::Workers;
 
-use crate::access::TokenValidator;
 use crate::config::listener::ListenerOptions;
 use crate::net::listen;
 use crate::telemetry::log;
@@ -58,13 +57,12 @@ struct Acceptor<H> {
 }
 
 impl HttpFront {
-    pub(crate) fn start(options: ListenerOptions, site: Site, handler: impl Handler) -> Result<Self> {
+    pub(crate) fn start(options: ListenerOptions, mut site: Site, handler: impl Handler) -> Result<Self> {
         let tls = options.tls.as_ref().map(|(chain, key)| certificate::acceptor(chain, key)).transpose()?;
         let listeners = listen::bind(&options.addresses, options.port)?;
         let bound = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let tokens = options.oauth.clone().map(|policy| TokenValidator::start(policy, scheme, &bound, &options.mounts));
-        let tokens = tokens.transpose()?;
+        let tokens = site.start_tokens(&options, scheme, &bound)?;
         if let Some(path) = &options.port_file {
             listen::write_port_file(path, bound[0].port())?;
         }

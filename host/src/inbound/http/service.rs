@@ -176,7 +176,7 @@ impl<H: Handler> Service<H> {
         if self.site.has_page(path) {
             // No other site may read a page, so the headers that would let it are dropped.
             self.gate().screen(&gate::Request { origin: None, ..request })?;
-            let named = if request.authorization.or(request.api_key).is_some() {
+            let named = if request.bearer().or(request.api_key).is_some() {
                 self.identify(&request, path).await.ok()
             } else {
                 None
@@ -216,10 +216,10 @@ impl<H: Handler> Service<H> {
         let (caller, expiry) = match key_holder {
             Some(caller) => (caller, None),
             None => {
-                let outcome = Box::pin(tokens.identify(&request, path, &headers)).await;
-                let (subject, expiry) =
+                let outcome = Box::pin(tokens.identify(&request, path, &headers, &self.site.callers)).await;
+                let (caller, expiry) =
                     outcome.map_err(|refusal| self.gate().refuse_credentials(&request, refusal, self.now()))?;
-                (self.site.callers.admit(&subject, expiry).id, Some(expiry))
+                (caller, Some(expiry))
             }
         };
         self.admitted(self.gate().admit(&request, caller, headers, self.now()), expiry)
@@ -294,8 +294,10 @@ fn respond<B>(answer: Answer) -> Response<Either<Full<Bytes>, B>> {
 
 fn with_headers<B>(mut response: Response<B>, headers: gate::Headers) -> Response<B> {
     for (name, value) in headers {
-        if let Ok(value) = value.try_into() {
-            response.headers_mut().insert(name, value);
+        match value.try_into() {
+            Ok(value) if name == "set-cookie" => _ = response.headers_mut().append(name, value),
+            Ok(value) => _ = response.headers_mut().insert(name, value),
+            Err(_) => {}
         }
     }
     response

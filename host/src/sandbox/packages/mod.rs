@@ -22,6 +22,7 @@ use uv::PythonPackage;
 use crate::config::sandbox_rules::may_write;
 
 /// What a command does, if it is `npx` or `uvx`.
+#[expect(clippy::large_enum_variant, reason = "a server has one")]
 pub(super) enum Launcher {
     Absent,
     Fetches(Package),

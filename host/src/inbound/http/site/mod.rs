@@ -1,33 +1,67 @@
 //! What the host serves itself, beside the MCP endpoints.
 
+mod login;
 mod metrics;
 mod page;
 mod status;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Result;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
+use login::LoginPages;
 use mcp_bridge_gate::Answer;
 pub(super) use metrics::Metrics;
 use page::Visit;
 use status::StatusPage;
 
-use crate::access::{Caller, Callers};
+use crate::access::login::LoginServer;
+use crate::access::{Caller, Callers, Resources, TokenValidator};
+use crate::config::listener::ListenerOptions;
 use crate::config::observing::ObservingOptions;
+use crate::connections::Connections;
 use crate::engine::registry::Registry;
 
 #[derive(Clone)]
 pub(crate) struct Site {
     pub(super) callers: Arc<Callers>,
     pub(super) metrics: Option<Arc<Metrics>>,
+    /// Under `--login`, as is the next once we listen.
+    pub(crate) connections: Option<Arc<Connections>>,
+    login: Option<Arc<LoginPages>>,
     status: Option<Arc<StatusPage>>,
 }
 
 impl Site {
-    pub(crate) fn new(options: &ObservingOptions, callers: Arc<Callers>, registry: Registry) -> Self {
+    pub(crate) fn new(
+        options: &ObservingOptions,
+        callers: Arc<Callers>,
+        registry: Registry,
+        connections: Option<Arc<Connections>>,
+    ) -> Self {
         let metrics = options.metrics.then(|| Metrics::new(&options.metrics_keys, registry.clone()).into());
-        Self { status: options.status.then(|| StatusPage::new(callers.clone(), registry).into()), metrics, callers }
+        let status = options.status.then(|| StatusPage::new(callers.clone(), registry).into());
+        Self { status, metrics, callers, connections, login: None }
+    }
+
+    /// What admits tokens, if any are taken. Under `--login`, the pages that issue them start too.
+    pub(super) fn start_tokens(
+        &mut self,
+        options: &ListenerOptions,
+        scheme: &str,
+        bound: &[SocketAddr],
+    ) -> Result<Option<TokenValidator>> {
+        let Some(policy) = options.oauth.clone() else { return Ok(None) };
+        let resources = Resources::new(&policy, scheme, bound, &options.mounts);
+        let Some((login, connections)) = options.login.as_ref().zip(self.connections.clone()) else {
+            return TokenValidator::start(policy, resources).map(Some);
+        };
+        let server = LoginServer::start(login, connections.store.clone(), resources, self.callers.clone())?;
+        let validator = server.validator(policy);
+        self.login = Some(LoginPages::new(server, connections).into());
+        Ok(Some(validator))
     }
 
     /// `endpoint` is the path that clients are given, if there is one.
@@ -37,7 +71,7 @@ impl Site {
 
     /// Those that admit their visitors themselves.
     pub(super) fn has_page(&self, path: &str) -> bool {
-        self.status.is_some() && StatusPage::owns(path)
+        (self.status.is_some() && StatusPage::owns(path)) || (self.login.is_some() && LoginPages::owns(path))
     }
 
     /// `caller` is whoever the request's headers name, if anybody.
@@ -48,7 +82,11 @@ impl Site {
         caller: Option<Arc<Caller>>,
         is_secure: bool,
     ) -> Answer {
+        let login = self.login.as_ref().filter(|_| LoginPages::owns(head.uri.path()));
+        // A proxy may give us another `Host` than the browser's.
+        let is_secure = login.map_or(is_secure, |login| login.server.issuer.starts_with("https:"));
         match (Visit::read(head, body, is_secure).await, &self.status) {
+            (Ok(visit), _) if let Some(login) = login => login.serve(&visit).await,
             (Ok(visit), Some(status)) => status.serve(&visit, caller).await,
             (Ok(_), None) => page::not_found(),
             (Err(answer), _) => answer,

@@ -47,6 +47,10 @@ impl<'a> Visit<'a> {
         if let [value] = &self.fields.get(name)?[..] { Some(&**value).filter(|it| !it.is_empty()) } else { None }
     }
 
+    pub(super) fn has_field(&self, name: &str) -> bool {
+        self.fields.get(name).is_some_and(|values| values != &[""])
+    }
+
     pub(super) fn header(&self, name: impl hyper::header::AsHeaderName) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use conventions::{Conventions, EndedSpan};
+use futures_util::future::OptionFuture;
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 use tokio::sync::Notify;
@@ -45,8 +46,9 @@ impl Exporter {
         let (own, conventions) = (queue.clone(), Conventions::new(&otlp.resource, is_stdio));
         std::thread::Builder::new().spawn(move || {
             let _working = working;
-            let spans = async { Some(own.send_spans(otlp.traces.as_ref()?, &conventions).await) };
-            let metrics = async { Some(own.send_metrics(otlp.metrics.as_ref()?, &conventions, counters).await) };
+            let spans = OptionFuture::from(otlp.traces.as_ref().map(|to| own.send_spans(to, &conventions)));
+            let metrics =
+                OptionFuture::from(otlp.metrics.as_ref().map(|to| own.send_metrics(to, &conventions, counters)));
             _ = block_on(async { tokio::join!(spans, metrics) });
         })?;
         Ok(Self { queue, done: done.into() })
