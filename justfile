@@ -98,7 +98,8 @@ lint: layers links dev
     npm --prefix tests run lint
     examples/edge/workerd/build.sh {{ dev_binary }}.wasm
     tsc --project examples/edge/workerd
-    eslint --config tests/eslint.config.js $(git ls-files 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')
+    tsc --noEmit --strict --checkJs --allowJs --target es2023 --lib es2024,dom,dom.iterable $(git ls-files 'host/*.js')
+    eslint --config tests/eslint.config.js $(git ls-files 'host/*.js' 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')
     "$MCP_BRIDGE_PYTHON" -m ruff format --check --no-cache
     "$MCP_BRIDGE_PYTHON" -m ruff check --no-cache
     "$MCP_BRIDGE_PYTHON" -m mypy --cache-dir {{ quote(cache / "mypy") }} $(git ls-files '*.py')
