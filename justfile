@@ -98,7 +98,7 @@ lint: layers links dev
     npm --prefix tests run lint
     examples/edge/workerd/build.sh {{ dev_binary }}.wasm
     tsc --project examples/edge/workerd
-    tsc --noEmit --strict --checkJs --allowJs --target es2023 --lib es2024,dom,dom.iterable $(git ls-files 'host/*.js')
+    tsc --noEmit --strict --checkJs --allowJs --module es2022 --moduleDetection force --target es2023 --lib es2024,dom,dom.iterable $(git ls-files 'host/*.js')
     eslint --config tests/eslint.config.js $(git ls-files 'host/*.js' 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')
     "$MCP_BRIDGE_PYTHON" -m ruff format --check --no-cache
     "$MCP_BRIDGE_PYTHON" -m ruff check --no-cache

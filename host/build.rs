@@ -48,6 +48,8 @@ fn build_guest(workspace: &Path, out: &Path) -> Result<PathBuf> {
         .args(["rustc", "--locked", "--package=mcp-bridge-guest", "--crate-type=cdylib", "--profile=component"])
         .args(["--target", WASM_TARGET, "--target-dir"])
         .arg(&target_dir)
+        // The linker would pad every index to five bytes.
+        .args(["--", "-Clink-arg=--compress-relocations"])
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;

@@ -28,6 +28,7 @@ mod front;
 mod upstream;
 
 mod intercept;
+mod map;
 mod merge;
 
 mod transport;

@@ -22,7 +22,7 @@ use crate::config::target::{Login, Target};
 use crate::oauth::Account;
 use crate::os::random;
 use crate::store::{NEVER, Slot, Store};
-use crate::telemetry::{activity, redaction};
+use crate::telemetry::activity;
 
 pub(crate) const PATH: &str = "/connections";
 const KIND: &str = "connections";
@@ -45,7 +45,7 @@ pub(crate) struct Connections {
 pub(crate) struct Connection {
     /// Tells it from the one that it has replaced.
     pub(crate) serial: u32,
-    secrets: BTreeMap<String, String>,
+    pub(crate) secrets: BTreeMap<String, String>,
 }
 
 impl Connections {
@@ -80,7 +80,6 @@ impl Connections {
     /// The server's plan, with the caller's credentials in it.
     pub(crate) fn plan(&self, caller: &Caller, server: &PersonalPlan, connection: &Connection) -> Result<ServerPlan> {
         let (mut plan, secrets) = (server.plan.clone(), &connection.secrets);
-        secrets.values().for_each(|secret| redaction::add_secret(secret));
         match &mut plan.back {
             BackPlan::Process(launch) => {
                 for (_, value) in &mut launch.env {
@@ -89,7 +88,7 @@ impl Connections {
             }
             BackPlan::Remote(target) if secrets.is_empty() => **target = self.target(caller, server)?,
             BackPlan::Remote(target) => {
-                target.login = Login::Off;
+                target.login = Login::Secret { link: self.link(caller.id, server) };
                 for value in target.headers.values_mut() {
                     *value = HeaderValue::try_from(with_secrets(str::from_utf8(value.as_bytes())?, secrets))?;
                     value.set_sensitive(true);

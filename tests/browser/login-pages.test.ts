@@ -43,9 +43,12 @@ test("a person signs in at the provider, and connects their own account at a ser
   await signIn(page);
   const ask = await DOORS["a session"](origin, bearer(await client.redeem(page)));
 
+  await page.goto(/http\S+/.exec(textOf(await ask(callTool(1, "own__connect"))))[0]);
+  await page.getByRole("button", { name: /Sign in at/ }).click();
+  await page.getByRole("button", { name: "Continue" }).click();
+  await page.getByText("Signed in as sub:person").waitFor();
   // Both providers are on one host, and name their cookies alike.
   await page.context().clearCookies({ domain: "127.0.0.1" });
-  await page.goto(/http\S+/.exec(textOf(await ask(callTool(1, "own__connect"))))[0]);
   await page.getByRole("button", { name: "Connect" }).click();
   await signIn(page);
   await page.getByText("Connected.").waitFor();

@@ -21,7 +21,8 @@ async function start(t) {
 }
 
 test("groups come from the ID token, or else from the user info", async (t) => {
-  const { url, provider, client, logIn } = await start(t);
+  const { url, provider, client, logIn, bridge } = await start(t);
+  provider.userInfo = { sub: "person" };
   const tokens = await client.redeem((await logIn()).location.searchParams.get("code"));
   assert.equal(textOf(await (await Session.open(url, { headers: bearer(tokens) })).ask(echo(1, "hello"))), "hello");
   const [access_token] = provider.accessTokens.keys();
@@ -29,7 +30,8 @@ test("groups come from the ID token, or else from the user info", async (t) => {
   provider.claims = {};
   assert.match((await logIn()).text, /sub:person has no role here/);
   provider.userInfo = { sub: "another", groups: ["staff"] };
-  assert.match((await logIn()).text, /about somebody else/);
+  assert.equal((await logIn()).status, 403);
+  await bridge.logged(/gave the groups \[\][^]*about somebody else/);
   provider.userInfo.sub = "person";
   assert.equal((await logIn()).status, 303);
 });
@@ -60,13 +62,25 @@ test("a mix-up: an answer that names another issuer, or none, is not redeemed", 
 });
 
 test("an ID token counts only if it is the provider's, for us, for this sign-in and current", async (t) => {
-  const { provider, logIn } = await start(t);
+  const { provider, logIn, bridge } = await start(t);
+  assert.equal((await logIn()).status, 303);
+  provider.signingKey = await makeKey();
+  assert.equal((await logIn()).status, 403);
+  await bridge.logged(/not signed with a key of the issuer/);
+  provider.signingKey = undefined;
   for (const wrong of [{ iss: "https://other.example" }, { aud: "other" }, { aud: ["bridge", "other"], azp: "other" }, { nonce: "other" }, { nonce: undefined }, { exp: 1 }]) {
     provider.claims = { groups: ["staff"], ...wrong };
-    assert.match((await logIn()).text, /ID token is refused/, JSON.stringify(wrong));
+    assert.equal((await logIn()).status, 403, JSON.stringify(wrong));
   }
-  [provider.claims, provider.signingKey] = [{ groups: ["staff"] }, await makeKey()];
-  assert.match((await logIn()).text, /not signed with a key of the issuer/);
+});
+
+test("no page repeats what the visitor sent, so none shows whether that was a secret", async (t) => {
+  const { provider, visitor, consent } = await start(t);
+  for (const fields of [{ iss: "a secret" }, { iss: "a guess" }, { error: "a secret", error_description: "a guess" }]) {
+    const back = provider.approve(await consent(), "person");
+    Object.entries(fields).forEach((pair) => back.searchParams.set(...pair));
+    assert.doesNotMatch((await visitor.open(back)).text, /a secret|a guess|\*\*\*/);
+  }
 });
 
 test("another provider does not inherit a login", async (t) => {

@@ -62,6 +62,23 @@ test("refresh tokens rotate, and the reuse of any earlier one ends the family al
   assert.equal(raced.filter(({ status }) => status === 200).length, 1);
 });
 
+test("under --login-refresh-grace, parallel refreshes get one successor, and an older token still ends the family", async (t) => {
+  const { url, issuer, keys } = await stage(t, ["--demo", "--login-refresh-grace", "60"]);
+  const client = await OAuthClient.register(issuer);
+  const oldest = await client.logIn(keys.first);
+  const raced = await Promise.all([1, 2, 3].map(() => client.refresh(oldest)));
+  assert.deepEqual([new Set(raced.map(({ refresh_token }) => refresh_token)).size, await Promise.all(raced.map((tokens) => statusOf(url, tokens)))], [1, [200, 200, 200]]);
+  const newest = await client.refresh(raced[0]);
+  assert.deepEqual([(await client.refresh(oldest)).error, await statusOf(url, newest)], ["invalid_grant", 401]);
+});
+
+test("a form works behind a proxy that rewrites Host, and --rate-limit holds for the pages", async (t) => {
+  const { origin, keys } = await stage(t, ["--demo", "--public-host", "mcp.example", "--rate-limit", "5"]);
+  const [visitor, page] = [new Visitor(), `${origin}/connections`];
+  assert.equal((await visitor.submit(await visitor.open(page), { key: keys.first }, { origin: "https://mcp.example" })).status, 303);
+  await until(async () => (await visitor.open(page)).status === 429, "the limit");
+});
+
 test("either token can be revoked, by its own client", async (t) => {
   const { url, issuer, keys } = await stage(t);
   const client = await OAuthClient.register(issuer);
@@ -98,7 +115,8 @@ test("revoking a key ends its tokens and its sign-in, and a new key of that name
   const [client, visitor] = [await OAuthClient.register(issuer), new Visitor()];
   const tokens = await client.redeem((await visitor.signIn(client.page(), keys.first)).searchParams.get("code"));
   const stream = await (await Session.open(url, { headers: bearer(tokens) })).stream().opened();
-  assert.match((await visitor.open(`${issuer}/connections`)).text, /Signed in as <strong>first/);
+  assert.ok([...visitor.cookies.keys()].every((name) => !name.includes("session")), "a loopback client would get it");
+  assert.match((await visitor.open(await visitor.signIn(`${issuer}/connections`, keys.first))).text, /Signed in as <strong>first/);
   run(home, "keys", "revoke", "first");
   await stream.done();
   run(home, "keys", "add", "first");

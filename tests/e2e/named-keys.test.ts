@@ -23,7 +23,7 @@ test("a key is printed once, and the file is private and holds only its hash", a
   assert.ok(!text.includes(key.slice(5)));
   assert.deepEqual([JSON.parse(text).version, statSync(home.path("keys.json")).mode & 0o777], [1, 0o600]);
   assert.match(run(home, "keys", "list", ...KEYS), /^NAME +CREATED +EXPIRES\nada +\S+Z +2099-01-31T00:00:00Z$/);
-  for (const [args, cause] of [[["add", "ADA"], /ada has a key already/], [["add", "sub:1"], /name may have/], [["add", "b", "--expires", "2001-01-01"], /in the past/], [["revoke", "nobody"], /no key named nobody/]]) {
+  for (const [args, cause] of [[["add", "ADA"], /ada has a key already/], [["add", "b", "--expires", "90"], /give it a unit/], [["add", "sub:1"], /name may have/], [["add", "b", "--expires", "2001-01-01"], /in the past/], [["revoke", "nobody"], /no key named nobody/]]) {
     const { code, stderr, stdout } = await runToEnd(t, ["keys", ...args, ...KEYS], home.options());
     assert.deepEqual([code, stdout], [2, ""]);
     assert.match(stderr, cause);

@@ -143,6 +143,14 @@ test("a secret in a header goes to its URL alone, and another replica uses it to
   assert.deepEqual(await names(await at("moved.json")), ["own__connect"]);
 });
 
+test("a secret that the server refuses leads back to the page", async (t) => {
+  const remote = await Remote.start(t, { script: (exchange) => exchange.reply(401) });
+  const { origin, issuer, keys } = await start(t, { url: remote.url, headers: { Authorization: "Bearer ${caller:TOKEN}" } });
+  await enter(`${issuer}/connections/own`, keys.first, "mistyped");
+  const ask = await DOORS["a session"](origin, keyed(keys.first));
+  assert.match((await ask(whoami())).error.message, /refuses your secret \(401\); enter another at http:\S+connections\/own/);
+});
+
 async function guarded(t, fault = () => false) {
   const provider = await CodeIssuer.start(t);
   const remote = await Remote.start(t, {
@@ -185,12 +193,13 @@ test("two callers reach one upstream at once, under faults, and it never sees on
 });
 
 test("a login that was begun by another, or answered by another issuer, connects nobody", async (t) => {
-  const { provider, begin } = await guarded(t);
+  const { provider, begin, bridge } = await guarded(t);
   const [attacker, victim] = [await begin("first"), await begin("second")];
   assert.equal((await victim.visitor.open(provider.approve(attacker.location, "second"))).status, 400);
   const mixed = provider.approve(victim.location, "second");
   mixed.searchParams.set("iss", "https://other.example");
-  assert.match((await victim.visitor.open(mixed)).text, /names another issuer/);
+  assert.doesNotMatch((await victim.visitor.open(mixed)).text, /other\.example/);
+  await bridge.logged(/names another issuer/);
   assert.ok(!provider.asked.includes("/token"));
 });
 
@@ -207,7 +216,16 @@ test("a login that its issuer has ended leads to the page again, and disconnecti
   assert.equal(provider.refreshTokens.size, 0);
 });
 
+test("a spell of 401s disconnects nobody", async (t) => {
+  let isRefusing = true;
+  const ask = await (await guarded(t, (exchange) => isRefusing && exchange.reply(401, { "www-authenticate": "Bearer" }))).connect("first");
+  assert.ok((await ask(whoami())).error);
+  isRefusing = false;
+  await until(async () => (await ask(whoami())).result?.content[0].text === "first", "the call to work");
+});
+
 for (const [own, args, reason] of [
+  [OWN, ["serve", "--port", "0", ...LOGIN, "--sandbox", "--allow-read", "."], /may read the store/],
   [OWN, ["serve", "--port", "0"], /works only under `serve --login`/],
   [OWN, ["connect"], /works only under `serve --login`/],
   [OWN, ["connect", "--merge"], /works only under `serve --login`/],

@@ -158,24 +158,31 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
     await again.next(TOOLS_CHANGED.method);
   });
 
-  test(`${runtime}: the server's era is probed once, and again after a refusal`, async (t) => {
-    const remote = await Remote.start(t, { era: "modern", script: (x) => x.subject === "refused" && x.reply(400) });
-    const { url } = await start(t, { TARGET_URL: remote.url });
-    const call = (message) => postModern(url, modern(message)).done();
-    for (const message of [echo(1, "a"), echo(2, "b"), callTool(3, "refused"), echo(4, "c")]) {
-      assert.equal((await call(message)).headers["mcp-bridge-memo"], undefined);
-    }
-    assert.deepEqual(remote.all.map((x) => x.subject), ["server/discover", "echo", "echo", "refused", "server/discover", "echo"]);
-  });
+  // A runtime may start a second instance while the first is still finishing, and that one knows nothing yet.
+  const inOneInstance = (scenario, expected) => {
+    let got;
+    return until(async () => isDeepStrictEqual((got = await scenario()), expected), () => `${expected}, and not ${got}`);
+  };
+
+  test(`${runtime}: the server's era is probed once, and again after a refusal`, (t) =>
+    inOneInstance(async () => {
+      const remote = await Remote.start(t, { era: "modern", script: (x) => x.subject === "refused" && x.reply(400) });
+      const { url } = await start(t, { TARGET_URL: remote.url });
+      for (const message of [echo(1, "a"), echo(2, "b"), callTool(3, "refused"), echo(4, "c")]) {
+        assert.equal((await postModern(url, modern(message)).done()).headers["mcp-bridge-memo"], undefined);
+      }
+      return remote.all.map((x) => x.subject);
+    }, ["server/discover", "echo", "echo", "refused", "server/discover", "echo"]));
 
   for (const [code, probes] of [[-32601, 1], [-32602, 2]]) {
-    test(`${runtime}: a probe that is refused with ${code} is ${probes === 1 ? "" : "not "}remembered`, async (t) => {
-      const script = (x) => x.subject === "server/discover" && x.json({ jsonrpc: "2.0", id: x.message.id, error: { code, message: "no" } }, 400);
-      const remote = await Remote.start(t, { script });
-      const { url } = await start(t, { TARGET_URL: remote.url });
-      for (const id of [1, 2]) assert.equal(textOf(await postModern(url, modern(echo(id, "a"))).answer(id)), "a");
-      assert.equal(remote.received("server/discover").length, probes);
-    });
+    test(`${runtime}: a probe that is refused with ${code} is ${probes === 1 ? "" : "not "}remembered`, (t) =>
+      inOneInstance(async () => {
+        const script = (x) => x.subject === "server/discover" && x.json({ jsonrpc: "2.0", id: x.message.id, error: { code, message: "no" } }, 400);
+        const remote = await Remote.start(t, { script });
+        const { url } = await start(t, { TARGET_URL: remote.url });
+        for (const id of [1, 2]) assert.equal(textOf(await postModern(url, modern(echo(id, "a"))).answer(id)), "a");
+        return remote.received("server/discover").length;
+      }, probes));
   }
 
   test(`${runtime}: after a 303 the outcome is fetched, and the call is never sent again`, async (t) => {

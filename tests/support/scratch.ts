@@ -10,7 +10,15 @@ export interface Owner {
 /** An empty folder that lasts as long as its owner. */
 export function scratchDir(owner: Owner): string {
   const dir = mkdtempSync(join(tmpdir(), "mcp-bridge-"));
-  owner.after(() => rmSync(dir, { recursive: true, force: true }));
+  const remove = (): void => rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
+  owner.after(() => {
+    // A process may still be writing there, and an error would skip the later clean-up that ends it.
+    try {
+      remove();
+    } catch {
+      process.once("exit", remove);
+    }
+  });
   return dir;
 }
 

@@ -3,8 +3,6 @@
 mod answers;
 mod requests;
 
-use std::collections::BTreeMap;
-
 use mcp_bridge_common::config::{self, Back, Config, Grant};
 use mcp_bridge_common::rights::{Buckets, CallerUpdate, DEFAULT_SERVER, Rights, ServerRights};
 use requests::Subject;
@@ -13,6 +11,7 @@ use crate::ids::{CallerId, Client, ClientId, Ticket};
 use crate::io::{Channel, Io};
 use crate::json::{self, Json};
 use crate::machine::{Action, Opening};
+use crate::map::Map;
 use crate::wire::{Fault, Id, Kind, Message, Method, code, mcp};
 
 /// Beyond the reach of any serial.
@@ -25,10 +24,10 @@ pub(crate) struct Access {
     server: Option<String>,
     /// Whether a client can be told of a change.
     can_notify: bool,
-    callers: BTreeMap<CallerId, Caller>,
+    callers: Map<CallerId, Caller>,
     /// Of a caller that the host has not told of.
     default_rights: Rights,
-    clients: BTreeMap<ClientId, KnownClient>,
+    clients: Map<ClientId, KnownClient>,
 }
 
 struct Caller {
@@ -70,9 +69,9 @@ impl Access {
             has_roles: roles,
             server: (config.back != Back::Merge).then(|| server_name.unwrap_or(DEFAULT_SERVER.into())),
             can_notify: callers_grant.is_some() && config.http().is_some_and(|http| !http.stateless),
-            callers: BTreeMap::new(),
+            callers: Map::new(),
             default_rights: rights.unwrap_or_default(),
-            clients: BTreeMap::new(),
+            clients: Map::new(),
         }
     }
 

@@ -1,7 +1,6 @@
 //! The edge's settings, from environment variables. No error repeats a value, since the client reads it.
 
-use std::collections::BTreeMap;
-
+use crate::map::Map;
 use mcp_bridge_common::config::{Back, Config, Front, Http, LogLevel, Merge, Remote, Server, ServerEra};
 use mcp_bridge_common::rights::ExportedKey;
 use mcp_bridge_common::{config, units};
@@ -38,7 +37,7 @@ pub(super) struct GateSettings {
 }
 
 /// Those that have not been read yet.
-struct Variables<'a>(BTreeMap<&'a str, &'a str>);
+struct Variables<'a>(Map<&'a str, &'a str>);
 
 impl Environment {
     pub(super) fn read(environment: &[(String, String)]) -> Result<Self, String> {

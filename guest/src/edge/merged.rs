@@ -1,7 +1,7 @@
 //! Merging at the edge. With no host to run the members' instances, each is a core within this one, and this
 //! layer joins their links in memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use mcp_bridge_common::config::{Config, LINK_METHOD};
@@ -12,6 +12,7 @@ use crate::front::{HttpFront, HttpSettings};
 use crate::ids::TimerId;
 use crate::io::{Channel, Io, Pipeline, REPORTS, Timer};
 use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Fetch, LogLine, Request, Response};
+use crate::map::Map;
 use crate::router::Router;
 
 /// A request has one connection to the merger, and so a member has one link.
@@ -22,7 +23,7 @@ pub(super) struct Merged {
     /// A member's grant is its place here. So is the grant of its fetches, as the layer around us sees them.
     members: Vec<NestedCore>,
     /// The member, and its own number for the channel.
-    fetches: BTreeMap<Channel, (usize, Channel)>,
+    fetches: Map<Channel, (usize, Channel)>,
     /// For the router, or for that member.
     events: VecDeque<(Option<usize>, Event)>,
     /// The router's, until the members have ended their sessions.
@@ -49,7 +50,7 @@ impl Merged {
             timer: io.timer(TimerId::Member(place)),
         };
         let members = members.into_iter().enumerate().map(nested).collect();
-        Self { router, members, fetches: BTreeMap::new(), events: VecDeque::new(), exit_code: None }
+        Self { router, members, fetches: Map::new(), events: VecDeque::new(), exit_code: None }
     }
 
     fn settle(&mut self, io: &mut Io) {

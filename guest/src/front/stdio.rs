@@ -1,6 +1,6 @@
 //! One client on standard input and output, with one message or batch on each line.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use mcp_bridge_common::config::{Back, Config, Limits};
 
@@ -9,6 +9,7 @@ use super::{Front, cut_short, shutting_down};
 use crate::ids::{Client, Ticket, UpstreamId};
 use crate::io::{Io, Meter, STDIO};
 use crate::machine::Event;
+use crate::map::Map;
 use crate::upstream::{Content, Delivery, Upstreams};
 use crate::wire::{
     Collected, Fault, Frame, Id, Key, Kind, LineReader, Malformed, Message, Method, code, mcp, validate,
@@ -25,12 +26,12 @@ pub(crate) struct StdioFront {
     /// If so, lines that are not JSON-RPC may be meant for `--transport ndjson`.
     is_for_url: bool,
     lines: LineReader,
-    open: BTreeMap<Ticket, OpenRequest>,
+    open: Map<Ticket, OpenRequest>,
     open_bytes: usize,
     listens: usize,
-    batches: BTreeMap<u64, Batch>,
+    batches: Map<u64, Batch>,
     /// A pipe can wait, so past a limit its messages are queued and not refused.
-    backlog: BTreeMap<Ticket, Message>,
+    backlog: Map<Ticket, Message>,
     backlog_bytes: usize,
     /// By their ids.
     queued_requests: BTreeSet<(Key, Ticket)>,
@@ -71,11 +72,11 @@ impl StdioFront {
             limits: config.limits,
             is_for_url: matches!(config.back, Back::Remote(_)),
             lines: LineReader::new(config.limits.max_message),
-            open: BTreeMap::new(),
+            open: Map::new(),
             open_bytes: 0,
             listens: 0,
-            batches: BTreeMap::new(),
-            backlog: BTreeMap::new(),
+            batches: Map::new(),
+            backlog: Map::new(),
             backlog_bytes: 0,
             queued_requests: BTreeSet::new(),
             server_requests: Vec::new(),
@@ -150,8 +151,8 @@ impl StdioFront {
             && self.open_bytes < self.limits.max_waiting() / 2;
         let may_go =
             |next: &Message| (has_room || next.kind() != Kind::Request) && !upstreams.is_congested(CLIENT.upstream);
-        let Some(next) = self.backlog.first_entry().filter(|next| may_go(next.get())) else { return false };
-        let (ticket, message) = next.remove_entry();
+        let is_due = self.backlog.values().next().is_some_and(may_go);
+        let Some((ticket, message)) = is_due.then(|| self.backlog.pop_first()).flatten() else { return false };
         self.backlog_bytes -= message.len();
         if let Some(open) = self.open.get_mut(&ticket) {
             self.queued_requests.remove(&(open.id.exact_key(), ticket));

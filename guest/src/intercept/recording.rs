@@ -1,11 +1,10 @@
 //! A recording, sorted into what the server said in reply to each thing that it was told.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::json::{self, Document, Json};
 use crate::machine::Direction;
+use crate::map::Map;
 use crate::wire::{Key, Kind, Line, Message, Method, mcp};
 
 #[derive(Default)]
@@ -13,8 +12,8 @@ pub(super) struct Recording {
     /// What the server said for each thing that it was told. The first is what it said before any.
     scripts: Vec<Vec<Line>>,
     /// The scripts for each match key in their order, and how many have been played.
-    by_key: BTreeMap<String, (Vec<usize>, usize)>,
-    connections: BTreeMap<String, Connection>,
+    by_key: Map<String, (Vec<usize>, usize)>,
+    connections: Map<String, Connection>,
 }
 
 /// Where the lines of one recorded connection go, while the recording is being read.
@@ -111,7 +110,7 @@ fn match_key(line: &Line) -> Option<String> {
 
 fn canonical(value: Json) -> String {
     if value.is_object() {
-        let mut members = BTreeMap::new();
+        let mut members = Map::new();
         members.extend(
             value.members().map(|(key, value)| (key.as_str().unwrap_or_default().into_owned(), canonical(value))),
         );

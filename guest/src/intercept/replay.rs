@@ -1,6 +1,6 @@
 //! Stands in for the server, with what a recording holds.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use mcp_bridge_common::config::Limits;
 
@@ -10,6 +10,7 @@ use crate::ids::UpstreamId;
 use crate::io::{Channel, Io, log};
 use crate::json::Document;
 use crate::machine::Event;
+use crate::map::Map;
 use crate::wire::{Fault, Id, Key, Kind, Line, LineReader, Message, Method, code, excerpt, mcp, title};
 
 pub(super) struct Replay {
@@ -20,7 +21,7 @@ pub(super) struct Replay {
     recording: Recording,
     held: Held,
     /// Scripts that have sent the client a request, by its id.
-    suspended: BTreeMap<Key, Playback>,
+    suspended: Map<Key, Playback>,
 }
 
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Replay {
             entries: LineReader::new(usize::MAX),
             recording: Recording::default(),
             held,
-            suspended: BTreeMap::new(),
+            suspended: Map::new(),
         }
     }
 

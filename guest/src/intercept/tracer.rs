@@ -1,24 +1,23 @@
 //! Reports every line to the host, paired with its request, and says where the protocol slips.
 
-use std::collections::BTreeMap;
-
 use mcp_bridge_common::config::Limits;
 
 use super::interceptor::{Emitted, Interceptor};
 use crate::io::{Instant, Io};
 use crate::machine::{Action, Direction, Role, Trace};
+use crate::map::Map;
 use crate::wire::{Key, Kind, Line, Message, excerpt, title};
 
 pub(super) struct Tracer {
     connection: u64,
     limits: Limits,
     /// The reports of requests with no answer yet, without their bytes, by direction and id.
-    open: BTreeMap<(Direction, Key), (Trace, Instant)>,
+    open: Map<(Direction, Key), (Trace, Instant)>,
 }
 
 impl Tracer {
     pub(super) fn new(io: &mut Io, limits: Limits) -> Self {
-        Self { connection: io.serial(), limits, open: BTreeMap::new() }
+        Self { connection: io.serial(), limits, open: Map::new() }
     }
 
     fn observe(&mut self, io: &mut Io, line: Line, out: &mut Emitted) {

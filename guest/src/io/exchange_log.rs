@@ -1,12 +1,11 @@
 //! A debug line for each HTTP exchange with the server. It has no URL, header or body, since those hold secrets.
 
-use std::collections::BTreeMap;
-
 use super::{Channel, Instant, Io, log};
 use crate::machine::{Action, Event, FailureKind};
+use crate::map::Map;
 
 #[derive(Default)]
-pub(crate) struct ExchangeLog(BTreeMap<Channel, (String, Instant)>);
+pub(crate) struct ExchangeLog(Map<Channel, (String, Instant)>);
 
 impl ExchangeLog {
     pub(crate) fn note_event(&mut self, io: &mut Io, event: &Event) {

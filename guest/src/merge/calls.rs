@@ -1,21 +1,20 @@
 //! The requests that are open between clients and members, in either direction.
 
-use std::collections::BTreeMap;
-
 use mcp_bridge_common::config::Grant;
 
 use super::members::Members;
 use super::routing::shown_task;
 use crate::io::Io;
 use crate::json::quote;
+use crate::map::Map;
 use crate::wire::{Fault, Id, Key, Message, Method, mcp};
 
 #[derive(Default)]
 pub(super) struct Calls {
     /// They keep their ids.
-    open: BTreeMap<Key, MemberCall>,
+    open: Map<Key, MemberCall>,
     /// By an id of ours, since members count theirs alike.
-    server_requests: BTreeMap<Key, ServerRequest>,
+    server_requests: Map<Key, ServerRequest>,
 }
 
 struct MemberCall {

@@ -1,9 +1,8 @@
 //! What the merger says of itself in a handshake.
 
-use std::collections::BTreeMap;
-
 use super::members::Members;
 use crate::json::{self, Json, quote};
+use crate::map::Map;
 use crate::wire::{Message, Method, mcp};
 
 /// All that a member may have, since one may come at any time.
@@ -42,7 +41,7 @@ fn instructions(members: &Members) -> Option<String> {
 
 /// Where two members have a key, the earlier one's value counts.
 fn union(members: &Members, capability: &str) -> Option<String> {
-    let mut all = BTreeMap::new();
+    let mut all = Map::new();
     for (key, value) in members.listed().filter_map(|member| member.capability(&[capability])).flat_map(Json::members) {
         all.entry(key.as_str().unwrap_or_default().into_owned()).or_insert(value.text().to_owned());
     }

@@ -1,6 +1,6 @@
 //! The `subscriptions/listen` streams of modern clients, fed by one of our own at each member.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcp_bridge_common::config::Grant;
@@ -11,6 +11,7 @@ use super::routing::{self, Route};
 use super::settings::LONGEST_BACK_OFF;
 use crate::io::{Instant, Io};
 use crate::json::{self, Json, quote};
+use crate::map::Map;
 use crate::wire::{Fault, Id, Key, Message, Method, code, mcp};
 
 /// A member that has not confirmed a URI by then is taken to have done so.
@@ -18,8 +19,8 @@ const ACKNOWLEDGEMENT: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub(super) struct Listens {
-    clients: BTreeMap<Key, ClientListen>,
-    members: BTreeMap<Grant, MemberListen>,
+    clients: Map<Key, ClientListen>,
+    members: Map<Grant, MemberListen>,
 }
 
 struct ClientListen {

@@ -1,7 +1,5 @@
 //! Gathers a list from several members. One that is slow is left out, and announced when its answer comes.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use mcp_bridge_common::config::Grant;
 
@@ -11,6 +9,7 @@ use super::members::Members;
 use super::settings::WAIT_FOR_PAGE;
 use crate::io::{Instant, Io, log};
 use crate::json::{self, Document, Json, quote};
+use crate::map::Map;
 use crate::wire::{Fault, Id, Key, Message, Method, code, mcp};
 
 /// Of one member, in one answer. Calls are routed by these lists, so they are read whole. Resources may be
@@ -243,7 +242,7 @@ impl Gathering {
     /// In the members' order. A name that two have is left out, since a call to it could mean either.
     pub(super) fn items(&self, io: &mut Io, members: &Members) -> Vec<&str> {
         let key = shape(self.method).2;
-        let mut owners: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        let mut owners: Map<&str, Vec<&str>> = Map::new();
         for member in members.listed() {
             let names = member.lists.get(&self.method).into_iter().flat_map(|list| list.names.keys());
             names.for_each(|name| owners.entry(name).or_default().push(&member.name));

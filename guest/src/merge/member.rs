@@ -1,7 +1,5 @@
 //! One member: the link to it, whether it is well, and what it last listed.
 
-use std::collections::BTreeMap;
-
 use mcp_bridge_common::config::{self, Grant, LINK_CALLER_HEADER, LINK_METHOD, LINK_SESSION_HEADER};
 
 use super::names::Names;
@@ -11,6 +9,7 @@ use crate::ids::{CallerId, UpstreamId};
 use crate::io::{Channel, Instant, Io};
 use crate::json::{Document, Json};
 use crate::machine::{Action, Fetch};
+use crate::map::Map;
 use crate::wire::{Fault, Key, Message, Method, code, headers, link};
 
 pub(super) struct Member {
@@ -29,7 +28,7 @@ pub(super) struct Member {
     pub(super) probe: Option<Key>,
     /// What waits for the end of `initialize`.
     pub(super) queued: Vec<Message>,
-    pub(super) lists: BTreeMap<Method, KnownList>,
+    pub(super) lists: Map<Method, KnownList>,
     /// Whether a client has been given a list without it.
     pub(super) is_missed: bool,
     /// It has left the list, and stays for its open calls.
@@ -57,7 +56,7 @@ pub(super) struct KnownList {
     /// As clients see them.
     pub(super) items: Vec<String>,
     /// The member's own name or URI, by the one that is shown.
-    pub(super) names: BTreeMap<String, String>,
+    pub(super) names: Map<String, String>,
     /// Whether it has been asked for since it last changed, with success or without.
     pub(super) is_current: bool,
     /// It came after its client had been answered, and serves the next one that it is too slow for.

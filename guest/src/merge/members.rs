@@ -1,6 +1,6 @@
 //! All members: greets each when it is first needed, and tries again those that have failed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use mcp_bridge_common::config::{self, Grant};
@@ -10,6 +10,7 @@ use super::settings::Settings;
 use crate::ids::{CallerId, TransportTimer, UpstreamId};
 use crate::io::{Io, Timer};
 use crate::json::Document;
+use crate::map::Map;
 use crate::transport::TransportEvent;
 use crate::wire::{Fault, Id, Key, Message, Method, code, mcp};
 
@@ -26,7 +27,7 @@ pub(super) struct Members {
     /// What a legacy client has said since, which a late member must hear too.
     standing: Vec<Message>,
     /// Its requests to subscribe, by the member's name and the URI, for a member that replaces that one.
-    subscriptions: BTreeMap<(String, String), Message>,
+    subscriptions: Map<(String, String), Message>,
     is_paused: bool,
     /// For every deadline of the merger.
     pub(super) timer: Timer,

@@ -1,7 +1,7 @@
 //! One long request whose body is the client's lines, and whose reply is the server's. The lines
 //! need not be JSON-RPC; those that are still get an answer when the request fails.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use mcp_bridge_common::config::{Config, Limits, OnError, Remote, UploadMethod};
@@ -14,6 +14,7 @@ use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::{BACK_END, Channel, Instant, Io, STDIO, Timer, log};
 use crate::json::Document;
 use crate::machine::{Action, Event, Failure, FailureKind, Fetch, Response};
+use crate::map::Map;
 use crate::wire::{
     Collected, Collector, Fault, Frame, Id, Key, LineReader, Message, code, header, headers, is_media_type, sse,
 };
@@ -30,7 +31,7 @@ pub(crate) struct Ndjson {
     reply: Reply,
     /// None once it could no longer be sent again.
     replay: Option<Vec<u8>>,
-    unanswered: BTreeMap<Key, VecDeque<Id>>,
+    unanswered: Map<Key, VecDeque<Id>>,
     is_input_closed: bool,
     is_paused: bool,
     is_congested: bool,
@@ -78,7 +79,7 @@ impl Ndjson {
             state: State::Unsent,
             reply: Reply::Awaited,
             replay: Some(Vec::new()),
-            unanswered: BTreeMap::new(),
+            unanswered: Map::new(),
             is_input_closed: false,
             is_paused: false,
             is_congested: false,

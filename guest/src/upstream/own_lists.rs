@@ -1,10 +1,9 @@
 //! The lists that the bridge asks for to fill its inventory.
 
-use std::collections::BTreeMap;
-
 use super::delivery::{Content, Delivery};
 use crate::ids::{Client, Ticket};
 use crate::io::Io;
+use crate::map::Map;
 use crate::wire::{Id, Kind, Message, Method, mcp};
 
 /// No front gives out a ticket so high.
@@ -12,7 +11,7 @@ const FIRST_TICKET: Ticket = 1 << 62;
 const MAX_PAGES: u32 = 100;
 
 #[derive(Default)]
-pub(super) struct OwnLists(BTreeMap<Ticket, Listing>);
+pub(super) struct OwnLists(Map<Ticket, Listing>);
 
 struct Listing {
     client: Client,

@@ -1,17 +1,18 @@
 //! Where messages wait, in order, until there has been a handshake: the first, or one for more capabilities.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use mcp_bridge_common::config::Limits;
 
 use super::delivery::Delivery;
 use crate::ids::{Client, ClientId, Ticket};
+use crate::map::Map;
 use crate::wire::{Fault, Key, Message, code};
 
 pub(super) struct Pending {
     limits: Limits,
     /// By the order of their arrival.
-    waiting: BTreeMap<u64, (Client, Ticket, Message)>,
+    waiting: Map<u64, (Client, Ticket, Message)>,
     requests: BTreeSet<(ClientId, Key, u64)>,
     bytes: usize,
     refusals: VecDeque<Delivery>,
@@ -33,7 +34,7 @@ impl Pending {
             let fault = Fault::new(code::OVERLOADED, "too much is waiting for the server to start (--max-in-flight)");
             return self.refuse(client, ticket, &message, &fault);
         }
-        let place = self.waiting.last_key_value().map_or(0, |(last, _)| last + 1);
+        let place = self.waiting.iter().next_back().map_or(0, |(last, _)| last + 1);
         self.bytes += message.len();
         self.requests.extend(message.request_id().map(|id| (client.id, id.exact_key(), place)));
         self.waiting.insert(place, (client, ticket, message));

@@ -1,25 +1,24 @@
 //! What the log says of requests: a debug line for each, with no payload, and a warning for one that meets a limit.
 
-use std::collections::BTreeMap;
-
 use super::delivery::{Content, Delivery};
 use crate::ids::{ClientId, Ticket};
 use crate::io::{Instant, Io, log};
 use crate::json::Json;
 use crate::machine::Level;
+use crate::map::Map;
 use crate::wire::{Id, Kind, Message, Method, code, excerpt};
 
 /// A client's open requests, each with its title and when it came.
-type Open = BTreeMap<(Ticket, Id), (String, Instant)>;
+type Open = Map<(Ticket, Id), (String, Instant)>;
 
 pub(super) struct RequestLog {
-    open: BTreeMap<ClientId, Open>,
+    open: Map<ClientId, Open>,
     has_plugins: bool,
 }
 
 impl RequestLog {
     pub(super) fn new(has_plugins: bool) -> Self {
-        Self { open: BTreeMap::new(), has_plugins }
+        Self { open: Map::new(), has_plugins }
     }
 
     pub(super) fn note_request(&mut self, io: &Io, client: ClientId, ticket: Ticket, message: &Message) {

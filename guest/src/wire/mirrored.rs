@@ -2,13 +2,13 @@
 //! `Mcp-Param-*` that a tool asks for with `x-mcp-header`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Fault, Id, Message, Method, code, header, mcp};
 use crate::json::{Json, holds_schema_names};
 use crate::machine::Headers;
+use crate::map::Map;
 
 const MAX_BINDINGS: usize = 100;
 /// Of a header's name and the path of its argument.
@@ -39,7 +39,7 @@ pub(crate) fn has_params(headers: &Headers) -> bool {
 
 /// Which arguments each tool mirrors, as learned from `tools/list`.
 #[derive(Default)]
-pub(crate) struct Catalog(BTreeMap<String, Vec<Binding>>);
+pub(crate) struct Catalog(Map<String, Vec<Binding>>);
 
 struct Binding {
     header: String,

@@ -22,16 +22,18 @@ pub(super) const KIND: &str = "authorizations";
 const CODE: &str = "mcpb_code_";
 const ACCESS: &str = "mcpb_access_";
 const REFRESH: &str = "mcpb_refresh_";
+const UNKNOWN: &str = "it is wrong, has expired or has been revoked";
 const CODE_SECONDS: u64 = 60;
 /// A revocation at another replica shows here after so many seconds.
 const CACHE_SECONDS: u64 = 2;
 /// Calls may still be on their way with the tokens before the newest.
-const ACCESS_TOKENS_KEPT: usize = 4;
+const ACCESS_TOKENS_KEPT: usize = 8;
 
 pub(super) struct Authorizations {
     store: Store,
     token_lifetime: Duration,
     lifetime: Duration,
+    grace: Duration,
     revocations: AtomicU64,
 }
 
@@ -63,6 +65,8 @@ pub(super) struct Authorization {
     code: String,
     /// The hashes of the family and of the newest refresh token, once the code is spent.
     refresh: Option<(String, String)>,
+    /// When that token was first issued.
+    refreshed_at: u64,
     access: Vec<(String, u64)>,
 }
 
@@ -85,14 +89,23 @@ pub(super) enum Exchange {
 
 impl Authorizations {
     pub(super) fn new(store: Store, options: &LoginOptions) -> Self {
-        Self { store, token_lifetime: options.token_lifetime, lifetime: options.lifetime, revocations: 0.into() }
+        let LoginOptions { token_lifetime, lifetime, refresh_grace: grace, .. } = *options;
+        Self { store, token_lifetime, lifetime, grace, revocations: 0.into() }
     }
 
     /// Returns the code.
     pub(super) async fn create(&self, person: Person, terms: Terms) -> Result<String> {
         let (code, now) = (format!("{CODE}{}.{}", random::secret(), random::secret()), now_seconds());
         let (slot, expiry) = (self.slot(&code), now + self.lifetime.as_secs());
-        let record = Authorization { person, terms, expiry, code: hash(&code), refresh: None, access: Vec::new() };
+        let record = Authorization {
+            person,
+            terms,
+            expiry,
+            code: hash(&code),
+            refresh: None,
+            refreshed_at: 0,
+            access: Vec::new(),
+        };
         self.store.exclusively(move || slot.write(&record, now + CODE_SECONDS)).await.map(|()| code)
     }
 
@@ -104,24 +117,31 @@ impl Authorizations {
     ) -> Result<Exchange> {
         let (Proof::Code { code: token, .. } | Proof::Refresh(token)) = &proof;
         let (slot, id, token_lifetime) = (self.slot(token), id_of(token).to_owned(), self.token_lifetime);
+        // It follows from the token before, so that a request that is repeated can get the same one.
+        let (next, grace) = (self.store.seal.name(&("refresh", token)), self.grace.as_secs());
+        if self.read(token).await?.is_none() {
+            return Ok(Exchange::Refused(UNKNOWN));
+        }
         let exchange = self.store.exclusively(move || {
             let found = slot.read::<Authorization>()?.and_then(|record| Some((record.is_spent(&proof)?, record)));
             let Some((is_spent, mut record)) = found else {
-                return Ok(Exchange::Refused("it is wrong, has expired or has been revoked"));
+                return Ok(Exchange::Refused(UNKNOWN));
             };
             if let Some(reason) = check(&record) {
                 return Ok(Exchange::Refused(reason));
-            }
-            if is_spent {
-                return slot.remove().map(|()| Exchange::Reused(record.into()));
             }
             let family = match &proof {
                 Proof::Code { .. } => format!("{REFRESH}{id}.{}", random::secret()),
                 Proof::Refresh(token) => family_of(token).into(),
             };
-            let [access, refresh] = [&format!("{ACCESS}{id}"), &family].map(|it| format!("{it}.{}", random::secret()));
+            let (access, refresh) = (format!("{ACCESS}{id}.{}", random::secret()), format!("{family}.{next}"));
             let seconds = token_lifetime.as_secs().min(record.expiry.saturating_sub(now_seconds())).max(1);
-            record.refresh = Some((hash(&family), hash(&refresh)));
+            let hashes = Some((hash(&family), hash(&refresh)));
+            if !is_spent {
+                (record.refresh, record.refreshed_at) = (hashes, now_seconds());
+            } else if record.refresh != hashes || now_seconds() >= record.refreshed_at + grace {
+                return slot.remove().map(|()| Exchange::Reused(record.into()));
+            }
             record.access.insert(0, (hash(&access), now_seconds() + seconds + 1));
             record.access.truncate(ACCESS_TOKENS_KEPT);
             slot.write(&record, record.expiry).map(|()| Exchange::Issued { access, refresh, seconds })
@@ -133,6 +153,9 @@ impl Authorizations {
 
     /// Either kind of token ends the whole authorization. Returns that, if it was this client's.
     pub(super) async fn revoke(&self, token: &str, client: String) -> Result<Option<Authorization>> {
+        if self.read(token).await?.is_none() {
+            return Ok(None);
+        }
         let (slot, token) = (self.slot(token), token.to_owned());
         let revoked = self.store.exclusively(move || {
             let is_its = |record: &Authorization| {
@@ -149,14 +172,18 @@ impl Authorizations {
         if !token.starts_with(ACCESS) {
             return Ok(None);
         }
-        let slot = self.slot(token);
-        let record = tokio::task::spawn_blocking(move || slot.read::<Authorization>()).await??;
-        Ok(record.and_then(|record| record.expiry_of(token).map(|expiry| (record, expiry))))
+        Ok(self.read(token).await?.and_then(|record| record.expiry_of(token).map(|expiry| (record, expiry))))
     }
 
     /// What has been found out about a token holds while this stays the same.
     pub(super) fn version(&self) -> u64 {
         self.revocations.load(Relaxed) + now_seconds() / CACHE_SECONDS
+    }
+
+    /// With no lock, so that a stranger's guesses hold nobody up.
+    async fn read(&self, token: &str) -> Result<Option<Authorization>> {
+        let slot = self.slot(token);
+        tokio::task::spawn_blocking(move || slot.read()).await?
     }
 
     fn slot(&self, token: &str) -> Slot {

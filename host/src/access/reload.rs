@@ -64,7 +64,8 @@ impl Files {
         if is_due {
             let [added, gone] = self.apply_keys();
             for name in added {
-                info!("the key of {name} is now accepted");
+                let has_no_role = self.callers.roles().is_some_and(|roles| roles.of(&name, &[]).names().is_empty());
+                info!("the key of {name} is now accepted{}", if has_no_role { ", but has no role yet" } else { "" });
                 activity::event("key_added", json!({ "caller": name }));
             }
             for name in gone {

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use mcp_bridge_common::config::Isolation;
 
 use crate::config::access::AccessOptions;
 use crate::config::grant_numbers::CALLERS;
 use crate::config::plan::{BackPlan, ServerPlan};
-use crate::config::sandbox_rules::may_write;
+use crate::config::sandbox_rules::{may_read_in, may_write};
 use crate::config::usage;
 
 #[derive(Args)]
@@ -34,6 +35,17 @@ impl CallerFlags {
         plan.config.access.callers_grant = self.options().is_live().then_some(CALLERS);
         plan.config.access.roles = self.access.is_some();
         let BackPlan::Process(launch) = &plan.back else { return Ok(()) };
+        if let Some(store) = store.as_ref().filter(|store| may_read_in(launch, store)) {
+            return Err(usage(format!(
+                "a confined server may read the store {}; move it with --login-store",
+                store.display()
+            )));
+        }
+        let takes_roots = plan.config.http().is_some_and(|http| http.isolate != Isolation::None);
+        if self.access.is_some() && takes_roots && launch.sandbox.is_none() {
+            let name = plan.config.access.server_name.as_deref().unwrap_or("the server");
+            plan.notices.push(format!("{name} gets each caller's roots, which may replace the folders in its command; if it reads files, confine it with --sandbox"));
+        }
         for file in self.keys.iter().chain(&self.access).chain(&store) {
             let refusal = format!(
                 "a confined server may write to {}, and could so admit anybody; move that file",

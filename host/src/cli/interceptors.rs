@@ -23,12 +23,12 @@ use crate::wasm::machine::Grant;
 #[command(next_help_heading = "Interceptors")]
 pub(super) struct InterceptorFlags {
     /// A Dev Proxy config, in JSON or YAML [default: devproxyrc.* under stdio]
-    #[arg(long, short = 'c', value_name = "FILE")]
+    #[arg(long, short = 'c', value_name = "FILE", hide_short_help = true)]
     config_file: Option<PathBuf>,
     #[arg(skip)]
     pub(super) looks_for_config: bool,
     /// Answer requests from the mocks in this JSON or YAML file; reloaded on change
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     stdio_mocks_file: Option<PathBuf>,
     /// Use no mocks, even if the config file names some
     #[arg(long, hide_short_help = true)]
@@ -52,7 +52,7 @@ pub(super) struct InterceptorFlags {
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
     /// Answer from a file that --record wrote, and use no server
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     replay: Option<PathBuf>,
     /// Print a line on stderr for each message
     #[arg(long)]

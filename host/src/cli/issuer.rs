@@ -12,7 +12,7 @@ use crate::net::urls::{is_secure, web_url};
 #[derive(Args)]
 pub(super) struct IssuerFlags {
     /// Require clients to send a JWT access token from this authorization server
-    #[arg(long, value_name = "URL", value_parser = issuer)]
+    #[arg(long, value_name = "URL", value_parser = issuer, hide_short_help = true)]
     oauth_issuer: Option<String>,
     /// An audience to accept in access tokens; repeatable [default: the endpoint's URL]
     #[arg(long, value_name = "AUDIENCE", value_parser = audience, requires = "oauth_issuer", hide_short_help = true)]

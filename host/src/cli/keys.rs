@@ -55,6 +55,9 @@ impl KeysArgs {
 
 fn expiry(text: &str) -> Result<SystemTime, String> {
     let (text, now) = (text.trim(), SystemTime::now());
+    if text.parse::<f64>().is_ok() {
+        return Err(format!("give it a unit, as in {text}d or {text}h"));
+    }
     let dated = humantime::parse_rfc3339_weak(text).or_else(|_| humantime::parse_rfc3339(&format!("{text}T00:00:00Z")));
     // The file has whole seconds, and a key must not end sooner than was asked.
     let counted =

@@ -70,7 +70,7 @@ pub(super) struct ListenerFlags {
     #[arg(long, hide_short_help = true)]
     no_auth: bool,
     /// Allow web pages of these origins to call the endpoint; with no origin, allow every page
-    #[arg(long, value_name = "ORIGIN", num_args = 0.., value_delimiter = ',')]
+    #[arg(long, value_name = "ORIGIN", num_args = 0.., value_delimiter = ',', hide_short_help = true)]
     cors: Option<Vec<String>>,
     /// Allow web pages of this origin to call the endpoint; repeatable
     #[arg(long, value_name = "ORIGIN", num_args = 1.., value_delimiter = ',', hide_short_help = true)]

@@ -57,6 +57,9 @@ pub(super) struct LoginServerFlags {
     /// How long a client can refresh its tokens before the person must sign in again
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "336h", hide_short_help = true)]
     login_lifetime: Seconds,
+    /// For this long after a refresh, answer the same refresh token again, for clients that refresh in parallel
+    #[arg(long, value_name = "TIME", value_parser = units::duration, default_value = "0", hide_short_help = true)]
+    login_refresh_grace: Seconds,
     /// How long a client's registration lasts if nobody logs in with it
     #[arg(long, value_name = "TIME", value_parser = units::period, default_value = "24h", hide_short_help = true)]
     login_registration_timeout: Seconds,
@@ -110,6 +113,7 @@ impl LoginServerFlags {
             allows_private_clients: self.login_allow_private_clients,
             token_lifetime: self.login_token_lifetime.0,
             lifetime: self.login_lifetime.0,
+            refresh_grace: self.login_refresh_grace.0,
             registration_timeout: self.login_registration_timeout.0,
         }))
     }

@@ -1,6 +1,6 @@
 //! The flags of the audit, the metrics and the status page.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -62,6 +62,10 @@ impl ObservingFlags {
         let metrics_keys =
             Vec::from_iter(metrics_key.iter().flat_map(|key| &key.secrets).map(|key| key.trim().to_owned()));
         ensure!(!metrics_keys.iter().any(String::is_empty), usage("--metrics-key is empty"));
+        ensure!(
+            !metrics_keys.iter().any(|key| Path::new(key).is_file()),
+            usage("--metrics-key is the name of a file; to read the key from it, put @ before it")
+        );
         let port = (!has_endpoint && (status || metrics)).then(|| status_port.unwrap_or_default());
         let otlp = otlp::from_environment(&mut plan.warnings);
         plan.observing =

@@ -56,10 +56,11 @@ fn signal(name: &str, interval: Duration) -> Result<Option<OtlpSignal>, String> 
     };
     let header =
         |(name, value): (String, String)| Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?));
-    let headers: Option<HeaderMap> = pairs(either("HEADERS")).into_iter().map(header).collect();
+    let has_pairs = either("HEADERS").unwrap_or_default().split(',').all(|it| it.contains('=') || it.trim().is_empty());
+    let headers = pairs(either("HEADERS")).into_iter().map(header).collect::<Option<HeaderMap>>().filter(|_| has_pairs);
     Ok(Some(OtlpSignal {
         url: web_url(url.trim()).ok_or("OTEL_EXPORTER_OTLP_ENDPOINT must be a URL such as http://localhost:4318")?,
-        headers: headers.ok_or("OTEL_EXPORTER_OTLP_HEADERS has a header that is not valid")?,
+        headers: headers.ok_or("OTEL_EXPORTER_OTLP_HEADERS must be valid headers, as in name=value,name=value")?,
         is_json,
         ca_file: either("CERTIFICATE").map(Into::into),
         timeout: milliseconds(either("TIMEOUT"), 10_000),

@@ -14,7 +14,7 @@ const EXTENSION: &str = ".wasm";
 #[derive(Args)]
 pub(super) struct PluginFlags {
     /// Pass messages through a plugin; CONFIG is a JSON object, or a file with one
-    #[arg(long, value_name = "FILE.wasm[=CONFIG]")]
+    #[arg(long, value_name = "FILE.wasm[=CONFIG]", hide_short_help = true)]
     plugin: Vec<String>,
     /// How much memory a plugin may use for each connection to the server
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "512MiB", hide_short_help = true)]

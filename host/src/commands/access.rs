@@ -41,6 +41,11 @@ fn decide(file: &Path, Question { caller, target, groups, keys, servers }: &Ques
             return Ok((false, format!("{caller} has no good key in {}", path.display())));
         }
     }
+    ensure!(
+        target.contains('/') || !target.contains("__"),
+        "ask with SERVER/NAME, such as {}; for a server in no list, write {DEFAULT_SERVER}/{target}",
+        target.replacen("__", "/", 1)
+    );
     let listed = servers.iter().find_map(|server| Some((&**server, target.strip_prefix(server)?.strip_prefix('/')?)));
     let (server, name) = listed.or(target.split_once('/')).unwrap_or((DEFAULT_SERVER, target));
     let grant = roles.of(caller, groups);

@@ -15,6 +15,8 @@ pub(crate) struct LoginOptions {
     pub(crate) token_lifetime: Duration,
     /// From a sign-in until the last token that comes of it.
     pub(crate) lifetime: Duration,
+    /// For this long after a refresh, the token before still works.
+    pub(crate) refresh_grace: Duration,
     /// Of a registration with which nobody has logged in.
     pub(crate) registration_timeout: Duration,
 }

@@ -84,6 +84,14 @@ pub(crate) fn may_write(launch: &Launch, file: &Path) -> bool {
     !is_excepted && std::path::absolute(file).is_ok_and(|file| file.ancestors().any(is_open))
 }
 
+/// Whether a confined server could read anything in `folder`.
+pub(crate) fn may_read_in(launch: &Launch, folder: &Path) -> bool {
+    let (Some(sandbox), Ok(folder)) = (&launch.sandbox, std::path::absolute(folder)) else { return false };
+    let overlaps = |grant: &PathBuf| lies_within(&folder, grant) || lies_within(grant, &folder);
+    !sandbox.deny_read.iter().any(|path| lies_within(&folder, path))
+        && sandbox.read.iter().chain(&sandbox.write).any(overlaps)
+}
+
 /// Wherever links lead. The inner path need not exist yet.
 pub(crate) fn lies_within(inner: &Path, outer: &Path) -> bool {
     let nearest = inner.ancestors().find_map(|path| path.canonicalize().ok());

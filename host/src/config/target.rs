@@ -29,6 +29,10 @@ pub(crate) enum Login {
     OAuth(Box<OAuthOptions>),
     /// Off only because anyone may call the bridge's endpoint.
     Withheld,
+    /// Off, since a caller has entered a secret on that page.
+    Secret {
+        link: String,
+    },
 }
 
 impl Target {

@@ -200,13 +200,15 @@ impl TargetClient {
         let explain = |error: legacy::Error| self.explain(&error, may_have_run);
         let Some((tokens, to_core)) = self.tokens.as_ref().zip(to_core) else {
             // In a session, the core tells whether it is the session that the server refuses.
-            let is_login_withheld =
-                matches!(self.target.login, Login::Withheld) && !request.headers.contains_key("mcp-session-id");
+            let is_in_session = request.headers.contains_key("mcp-session-id");
             let response = client.send(request, None).await.map_err(explain)?;
-            if is_login_withheld && response.status() == StatusCode::UNAUTHORIZED {
-                return Err((FailureKind::Unauthorized, LOGIN_WITHHELD.into()));
-            }
-            return Ok(response);
+            let reason = match &self.target.login {
+                _ if is_in_session || response.status() != StatusCode::UNAUTHORIZED => return Ok(response),
+                Login::Withheld => LOGIN_WITHHELD.into(),
+                Login::Secret { link } => format!("the server refuses your secret (401); enter another at {link}"),
+                Login::Off | Login::OAuth(_) => return Ok(response),
+            };
+            return Err((FailureKind::Unauthorized, reason));
         };
         // Nobody is asked to log in only to end a session.
         let mut need =

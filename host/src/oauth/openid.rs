@@ -1,10 +1,14 @@
 //! The code flow at the OpenID Connect provider where people sign in. What its ID token says is for others to check.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use oauth2::PkceCodeVerifier;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tokio::sync::Mutex;
 
 use super::code_flow::{CodeRequest, code, login_page, secrets};
 use super::discovery::{Discovery, find_provider};
@@ -20,12 +24,16 @@ use crate::net::client::read_body;
 use crate::net::issuer::metadata_urls;
 use crate::os::random;
 
+const METADATA_LIFETIME: Duration = Duration::from_secs(300);
+
 pub(crate) struct OpenIdClient {
     issuer: String,
     target: Target,
     options: OAuthOptions,
     scopes: Vec<String>,
     redirect: Url,
+    /// Anybody can begin a sign-in, so the metadata is not fetched for each.
+    known: Mutex<Option<(Instant, Arc<Discovery>)>>,
 }
 
 /// The secrets of one sign-in.
@@ -51,6 +59,7 @@ impl OpenIdClient {
             options: OAuthOptions { client: Some(provider.client.clone()), ..OAuthOptions::default() },
             scopes: ["openid"].into_iter().chain(more).map(Into::into).collect(),
             redirect,
+            known: Mutex::default(),
         })
     }
 
@@ -72,15 +81,16 @@ impl OpenIdClient {
         round: &OpenIdRound,
         answer: impl Fn(&str) -> Option<&'a str>,
     ) -> Result<OpenIdTokens> {
-        let ((Discovery { provider, .. }, client), http) = (self.discover().await?, &self.http());
-        let (code, verifier) = (code(answer, &self.options, &provider)?, PkceCodeVerifier::new(round.verifier.clone()));
+        let ((found, client), http) = (self.discover().await?, &self.http());
+        let provider = &found.provider;
+        let (code, verifier) = (code(answer, &self.options, provider)?, PkceCodeVerifier::new(round.verifier.clone()));
         let client =
             TokenClient { http, issuer: &provider.issuer, client: &client, resource: None, uses_id_token: true };
         let tokens = client.redeem(code, verifier, &self.redirect).await?;
         Ok(OpenIdTokens {
             id_token: tokens.id_token.context("the provider gave no ID token")?,
             access_token: tokens.access_token,
-            userinfo_endpoint: provider.userinfo_endpoint,
+            userinfo_endpoint: provider.userinfo_endpoint.clone(),
         })
     }
 
@@ -94,13 +104,21 @@ impl OpenIdClient {
         Ok(serde_json::from_slice(&read_body(reply, MAX_BODY).await?.context("its answer is too large")?)?)
     }
 
-    async fn discover(&self) -> Result<(Discovery, OAuthClient)> {
-        // The metadata of RFC 8414 may lack what only OpenID Connect has.
-        let urls = metadata_urls(&self.target.url).into_iter().rev().collect();
-        let provider = find_provider(&self.http(), &self.options, &self.issuer, urls).await?;
-        let provider = provider.with_context(|| format!("{} publishes no metadata", self.issuer))?;
-        let client = given_client(&self.options, &provider).expect("the options have one");
-        Ok((Discovery { provider, ..Discovery::default() }, client))
+    async fn discover(&self) -> Result<(Arc<Discovery>, OAuthClient)> {
+        let known = self.known.lock().await.clone().filter(|(since, _)| since.elapsed() < METADATA_LIFETIME);
+        let found = match known {
+            Some((_, found)) => found,
+            None => {
+                // The metadata of RFC 8414 may lack what only OpenID Connect has.
+                let urls = metadata_urls(&self.target.url).into_iter().rev().collect();
+                let provider = find_provider(&self.http(), &self.options, &self.issuer, urls).await?;
+                let provider = provider.with_context(|| format!("{} publishes no metadata", self.issuer))?;
+                let found = Arc::new(Discovery { provider, ..Discovery::default() });
+                self.known.lock().await.insert((Instant::now(), found)).1.clone()
+            }
+        };
+        let client = given_client(&self.options, &found.provider).expect("the options have one");
+        Ok((found, client))
     }
 
     /// The operator has named it, so it may be anywhere.

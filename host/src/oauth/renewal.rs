@@ -204,11 +204,11 @@ impl Account {
             Some((at, reason)) if (request.since..=now_ms()).contains(at) => bail!("{reason}"),
             _ if may_log_in => self.log_in(&http, &found, scopes, record).await,
             _ if let Some(own) = &self.options.personal => {
-                // The caller is then asked to connect, as at first.
-                if !challenge.lacks_scope {
+                // Once the login is of no more use, the caller is asked to connect, as at first.
+                if record.tokens().is_none_or(|tokens| tokens.refresh_token.is_none() && !challenge.lacks_scope) {
                     own.connection.remove()?;
                 }
-                bail!("your login is no longer enough; connect again at {}", own.link)
+                bail!("the server refuses your login; if that lasts, connect again at {}", own.link)
             }
             _ if found.is_guess && record.login.is_none() => Ok(None),
             _ => bail!("a person has to log in: run `mcp-bridge-host login` with the same URL and flags"),

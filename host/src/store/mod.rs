@@ -81,7 +81,12 @@ impl Store {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let header_file = self.folder.join("store.json");
-        tokio::task::spawn_blocking(move || private::lock_beside(&header_file).and_then(|_lock| work())).await?
+        tokio::task::spawn_blocking(move || {
+            let _lock =
+                private::lock_beside(&header_file).with_context(|| format!("cannot lock {}", header_file.display()))?;
+            work()
+        })
+        .await?
     }
 
     /// When a record of this kind was last written or removed.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use mcp_bridge_common::redaction;
 
@@ -10,6 +10,7 @@ use mcp_bridge_common::redaction;
 const MAX_ADDED: usize = 64;
 
 static CONFIGURED: OnceLock<Vec<String>> = OnceLock::new();
+static HELD: Mutex<Vec<Weak<[String]>>> = Mutex::new(Vec::new());
 static ADDED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Those that are known at the start. They are never forgotten.
@@ -27,6 +28,14 @@ pub(crate) fn add_secret(secret: &str) {
     added.truncate(MAX_ADDED);
 }
 
+/// For those of one caller, which are known for as long as the result is kept.
+pub(crate) fn hold_secrets(secrets: Vec<String>) -> Arc<[String]> {
+    let (secrets, mut held) = (Arc::from(spellings(secrets)), HELD.lock().expect("no holder panics"));
+    held.retain(|earlier| earlier.strong_count() > 0);
+    held.push(Arc::downgrade(&secrets));
+    secrets
+}
+
 pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     with_secrets(|secrets| redaction::redact(text, secrets))
 }
@@ -41,7 +50,9 @@ pub(crate) fn secrets_in(bytes: &[u8]) -> Vec<Range<usize>> {
 
 fn with_secrets<T>(work: impl FnOnce(&mut dyn Iterator<Item = &str>) -> T) -> T {
     let added = ADDED.lock().expect("no holder panics");
-    work(&mut CONFIGURED.get().into_iter().flatten().chain(added.iter()).map(String::as_str))
+    let held = Vec::from_iter(HELD.lock().expect("no holder panics").iter().filter_map(Weak::upgrade));
+    let later = added.iter().chain(held.iter().flat_map(|secrets| secrets.iter()));
+    work(&mut CONFIGURED.get().into_iter().flatten().chain(later).map(String::as_str))
 }
 
 fn spellings(mut secrets: Vec<String>) -> Vec<String> {

@@ -6,7 +6,6 @@ mod bodies;
 mod heads;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bodies::{Sink, Source};
@@ -20,6 +19,7 @@ use crate::bridge::Bridge;
 use crate::io::Channel;
 use crate::io::REPORTS;
 use crate::machine::{Action, Chunk, Event, Failure, FailureKind, Level, LogLine, Response};
+use crate::map::Map;
 
 /// WASI has no event for a client that has gone, so its stream is tried this often.
 const LOOK_FOR_CLIENT: Duration = Duration::from_millis(250);
@@ -43,14 +43,14 @@ impl wasip2::exports::http::incoming_handler::Guest for Handler {
         let bridge = for_request(&environment, &seed);
         let client = ChannelIo { source: request.consume().ok().and_then(Source::new), ..ChannelIo::default() };
         let events = vec![Event::Request(heads::request(&request))];
-        let mut driver = Driver { ports: BTreeMap::new(), outlet: Some(outlet), events, unread: None };
+        let mut driver = Driver { ports: Map::new(), outlet: Some(outlet), events, unread: None };
         driver.ports.insert(CLIENT, client);
         driver.run(bridge.expect("the runtime gives the 32 bytes that it is asked for"));
     }
 }
 
 struct Driver {
-    ports: BTreeMap<Channel, ChannelIo>,
+    ports: Map<Channel, ChannelIo>,
     outlet: Option<ResponseOutparam>,
     events: Vec<Event>,
     /// The rest of a request that was answered early.

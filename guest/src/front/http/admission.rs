@@ -2,7 +2,6 @@
 //! or have gone, keep from the others. Whoever holds the most goes first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use crate::front::{cut_short, shutting_down};
 use crate::heap;
 use crate::ids::{CallerId, ClientId};
 use crate::io::{Instant, Io};
+use crate::map::Map;
 use crate::upstream::Upstreams;
 use crate::wire::{Fault, code};
 
@@ -101,7 +101,10 @@ impl Admission {
         let full = || {
             Refusal::new(
                 429,
-                Fault::new(code::OVERLOADED, format!("your role allows {limit} sessions; end one first (--access)")),
+                Fault::new(
+                    code::OVERLOADED,
+                    format!("your role allows no more sessions than {limit}; end one first (--access)"),
+                ),
             )
         };
         clients.end_session(io, upstreams, left.ok_or_else(full)?.client.id, "its caller needs the room");
@@ -114,7 +117,7 @@ impl Admission {
         if undelivered.total() <= limit.max(self.bytes_left + limit / 4) {
             return;
         }
-        let mut by_client = BTreeMap::<ClientId, (usize, Vec<StreamId>)>::new();
+        let mut by_client = Map::<ClientId, (usize, Vec<StreamId>)>::new();
         for stream in streams.iter().filter(|stream| stream.bytes() > 0) {
             let (bytes, ids) = by_client.entry(stream.client.id).or_default();
             *bytes += stream.bytes();
@@ -147,7 +150,7 @@ impl Admission {
             clients.streams.abort(io, id, cut_short);
             upstreams.leave(io, client);
         }
-        let mut by_client = BTreeMap::<ClientId, Option<usize>>::new();
+        let mut by_client = Map::<ClientId, Option<usize>>::new();
         for stream in clients.streams.iter().filter(|stream| stream.is_attached() || !stream.due.is_empty()) {
             let calls = by_client.entry(stream.client.id).or_insert(Some(0));
             *calls = calls.filter(|_| !stream.is_attached()).map(|calls| calls + stream.due.len());

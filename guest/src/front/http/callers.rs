@@ -1,12 +1,12 @@
 //! Which connection to the server a client gets, and the connections that belong to a caller.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::refusal::Refusal;
 use super::settings::Isolation;
 use crate::ids::{CallerId, Client, FrontTimer, TimerId, UpstreamId};
 use crate::io::{Instant, Io, Timer, log};
+use crate::map::Map;
 use crate::upstream::Upstreams;
 use crate::wire::Fault;
 
@@ -14,7 +14,7 @@ pub(super) struct CallerUpstreams {
     idle_timeout: Duration,
     /// Where each is a process.
     limit: Option<usize>,
-    open: BTreeMap<CallerId, CallerUpstream>,
+    open: Map<CallerId, CallerUpstream>,
 }
 
 struct CallerUpstream {
@@ -25,7 +25,7 @@ struct CallerUpstream {
 
 impl CallerUpstreams {
     pub(super) fn new(idle_timeout: Duration, limit: Option<usize>) -> Self {
-        Self { idle_timeout, limit, open: BTreeMap::new() }
+        Self { idle_timeout, limit, open: Map::new() }
     }
 
     pub(super) fn len(&self) -> usize {

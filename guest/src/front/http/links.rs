@@ -1,20 +1,19 @@
 //! The links over which a merger reaches this server. Each is one request that lasts, with lines in both directions.
 
-use std::collections::BTreeMap;
-
 use mcp_bridge_common::config::Limits;
 
 use crate::front::cut_short;
 use crate::ids::{CallerId, Client, ClientId, Ticket};
 use crate::io::{Channel, Io};
 use crate::machine::{Action, Reply};
+use crate::map::Map;
 use crate::upstream::{Content, Delivery, Upstreams};
 use crate::wire::{Fault, Id, Key, Kind, Message, Method, link};
 
 pub(super) struct Links {
     limits: Limits,
-    open: BTreeMap<Channel, Link>,
-    channels: BTreeMap<ClientId, Channel>,
+    open: Map<Channel, Link>,
+    channels: Map<ClientId, Channel>,
 }
 
 struct Link {
@@ -22,8 +21,8 @@ struct Link {
     /// None where each request is a client of its own, since it may be anybody's.
     session: Option<Client>,
     reader: link::Reader,
-    requests: BTreeMap<Ticket, LinkRequest>,
-    tickets: BTreeMap<Key, Ticket>,
+    requests: Map<Ticket, LinkRequest>,
+    tickets: Map<Key, Ticket>,
 }
 
 struct LinkRequest {
@@ -34,7 +33,7 @@ struct LinkRequest {
 
 impl Links {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { limits, open: BTreeMap::new(), channels: BTreeMap::new() }
+        Self { limits, open: Map::new(), channels: Map::new() }
     }
 
     pub(super) fn has(&self, channel: Channel) -> bool {
@@ -47,7 +46,7 @@ impl Links {
 
     pub(super) fn open(&mut self, io: &mut Io, channel: Channel, caller: CallerId, session: Option<Client>) {
         self.channels.extend(session.map(|client| (client.id, channel)));
-        let (reader, requests, tickets) = (link::Reader::new(self.limits), BTreeMap::new(), BTreeMap::new());
+        let (reader, requests, tickets) = (link::Reader::new(self.limits), Map::new(), Map::new());
         self.open.insert(channel, Link { caller, session, reader, requests, tickets });
         io.act(Action::Reply(Reply { channel, status: 200, headers: Vec::new(), body: None }));
     }
@@ -135,7 +134,7 @@ impl Link {
         &mut self,
         io: &mut Io,
         upstreams: &mut Upstreams,
-        channels: &mut BTreeMap<ClientId, Channel>,
+        channels: &mut Map<ClientId, Channel>,
         ticket: Ticket,
     ) {
         let Some(LinkRequest { client, id, .. }) = self.requests.remove(&ticket) else { return };

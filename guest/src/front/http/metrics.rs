@@ -1,11 +1,11 @@
 //! Counters in Prometheus's text format. The only label is the method, from a fixed list.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
 use super::refusal::reply;
 use crate::io::{Channel, Io};
+use crate::map::Map;
 use crate::wire::{Method, headers};
 
 const BUCKETS: [(&str, u128); 8] = [
@@ -22,7 +22,7 @@ const BUCKETS: [(&str, u128); 8] = [
 #[derive(Default)]
 pub(super) struct Metrics {
     /// Calls, and errors among them.
-    by_method: BTreeMap<Method, [u64; 2]>,
+    by_method: Map<Method, [u64; 2]>,
     buckets: [u64; BUCKETS.len()],
     total_time: Duration,
 }

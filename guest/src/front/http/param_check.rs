@@ -1,7 +1,6 @@
 //! Checks a modern call's `Mcp-Param-*` headers against its arguments. That takes the tool's schema,
 //! so the front lists the tools itself: before the first call, and again before it rejects one.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::backlog::StreamId;
@@ -9,6 +8,7 @@ use super::settings::ParamPolicy;
 use crate::ids::{Client, ClientId, FrontTimer, TimerId, UpstreamId};
 use crate::io::{Headers, Instant, Io, Timer};
 use crate::json::Json;
+use crate::map::Map;
 use crate::upstream::{Content, Delivery, Upstreams};
 use crate::wire::mirrored::{self, Catalog, Listing};
 use crate::wire::{Fault, Id, Kind, Message, code};
@@ -21,9 +21,9 @@ const WAIT_FOR_LIST: Duration = Duration::from_secs(5);
 pub(super) struct ParamCheck {
     policy: ParamPolicy,
     /// For each connection to the server, since their tools may differ.
-    known: BTreeMap<UpstreamId, KnownTools>,
+    known: Map<UpstreamId, KnownTools>,
     /// By the client that we list the tools as.
-    readings: BTreeMap<ClientId, Reading>,
+    readings: Map<ClientId, Reading>,
 }
 
 pub(super) struct ToolCall {
@@ -43,7 +43,7 @@ struct KnownTools {
 struct Reading {
     client: Client,
     listing: Listing,
-    calls: BTreeMap<StreamId, ToolCall>,
+    calls: Map<StreamId, ToolCall>,
     _timeout: Timer,
 }
 
@@ -56,7 +56,7 @@ impl ToolCall {
 
 impl ParamCheck {
     pub(super) fn new(policy: ParamPolicy) -> Self {
-        Self { policy, known: BTreeMap::new(), readings: BTreeMap::new() }
+        Self { policy, known: Map::new(), readings: Map::new() }
     }
 
     /// Submits the call or refuses it, now or when the tools have been listed.
@@ -81,7 +81,7 @@ impl ParamCheck {
             upstreams.submit_own(io, client, request);
             let mut timeout = io.timer(TimerId::Front(FrontTimer::ToolList(id)));
             timeout.after(WAIT_FOR_LIST);
-            Reading { client, listing, calls: BTreeMap::new(), _timeout: timeout }
+            Reading { client, listing, calls: Map::new(), _timeout: timeout }
         });
         reading.calls.insert(call.stream, call);
     }

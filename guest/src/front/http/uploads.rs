@@ -1,6 +1,5 @@
 //! The bodies of POSTs, while they arrive.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mcp_bridge_common::config::Limits;
@@ -10,6 +9,7 @@ use super::routes::Endpoint;
 use crate::ids::{FrontTimer, TimerId};
 use crate::io::{Channel, Io, Timer};
 use crate::machine::Request;
+use crate::map::Map;
 use crate::wire::{Collector, header, is_media_type, mcp};
 
 /// A body that is too large is searched for its id for this long.
@@ -17,7 +17,7 @@ const SEARCH_FOR_ID: Duration = Duration::from_secs(1);
 
 pub(super) struct Uploads {
     limits: Limits,
-    open: BTreeMap<Channel, Upload>,
+    open: Map<Channel, Upload>,
     bytes: usize,
 }
 
@@ -45,7 +45,7 @@ impl Upload {
 
 impl Uploads {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { limits, open: BTreeMap::new(), bytes: 0 }
+        Self { limits, open: Map::new(), bytes: 0 }
     }
 
     pub(super) fn begin(&mut self, io: &mut Io, request: Request, endpoint: Endpoint) -> Result<(), Refusal> {
@@ -95,7 +95,7 @@ impl Uploads {
 
     pub(super) fn take_all(&mut self) -> impl Iterator<Item = Channel> + use<> {
         self.bytes = 0;
-        std::mem::take(&mut self.open).into_keys()
+        std::mem::take(&mut self.open).into_iter().map(|(channel, _)| channel)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,6 +1,5 @@
 //! The bridge's own pings, which keep a session in use, or find out whether it still exists.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::exchanges::{ExchangeId, Exchanges, Progress, Purpose, Retry};
@@ -9,6 +8,7 @@ use super::settings::Settings;
 use super::status;
 use crate::io::{Io, Timer, log};
 use crate::json::Json;
+use crate::map::Map;
 use crate::wire::{Id, Key, Message, Method};
 
 /// The mux gives a client's request another id if its own begins like this.
@@ -17,7 +17,7 @@ const ID_PREFIX: &str = "mcp-bridge-ping-";
 pub(super) struct Pings {
     interval: Option<Duration>,
     timer: Timer,
-    checks: BTreeMap<ExchangeId, UnauthorizedCall>,
+    checks: Map<ExchangeId, UnauthorizedCall>,
 }
 
 /// It got a 401 with no word on why.
@@ -40,7 +40,7 @@ pub(super) fn is_pong(answer: &Message) -> bool {
 
 impl Pings {
     pub(super) fn new(interval: Option<Duration>, timer: Timer) -> Self {
-        Self { interval, timer, checks: BTreeMap::new() }
+        Self { interval, timer, checks: Map::new() }
     }
 
     pub(super) fn schedule(&mut self, io: &Io) {

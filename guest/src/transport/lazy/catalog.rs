@@ -2,14 +2,13 @@
 //!
 //! It is stored as one line: `{"version":1,"answers":{KEY:ANSWER,…}}`. A key is the method, the era and any cursor.
 
-use std::collections::BTreeMap;
-
 use crate::json::{self, Document, Json};
+use crate::map::Map;
 use crate::wire::{Id, Message, Method, mcp};
 
 const VERSION: &str = "1";
 
-pub(super) type Answers = BTreeMap<String, Message>;
+pub(super) type Answers = Map<String, Message>;
 
 #[derive(Default)]
 pub(super) struct Catalog {

@@ -3,7 +3,7 @@
 mod catalog;
 mod refresh;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use catalog::Catalog;
@@ -15,6 +15,7 @@ use crate::ids::{TransportTimer, UpstreamId};
 use crate::io::{Channel, Io, Timer, log};
 use crate::json::Json;
 use crate::machine::Event;
+use crate::map::Map;
 use crate::wire::{Fault, Key, Kind, Line, Message, Method, code, mcp};
 
 /// How long a server that has woken gets to ask for roots, and then to apply them.
@@ -59,9 +60,9 @@ struct Conversation {
     initialize: Option<Message>,
     /// The log level, and each listen for changes of lists. These do not keep the process running.
     standing: Vec<Message>,
-    open: BTreeMap<Key, Method>,
+    open: Map<Key, Method>,
     /// Their answers go into the catalog. A server may ignore one of them for good.
-    openers: BTreeMap<Key, Message>,
+    openers: Map<Key, Message>,
     /// Whether either has succeeded since the process was started.
     has_described: bool,
     subscriptions: BTreeSet<String>,

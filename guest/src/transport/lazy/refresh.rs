@@ -1,10 +1,9 @@
 //! Reads a running server's lists, to correct its catalog.
 
-use std::collections::BTreeMap;
-
 use super::catalog::{self, Answers, Catalog};
 use crate::ids::UpstreamId;
 use crate::io::Io;
+use crate::map::Map;
 use crate::wire::{Key, Message, Method, code, mcp};
 
 const LISTS: [(Method, Method); 4] = [
@@ -18,7 +17,7 @@ const MAX_PAGES: usize = 100;
 
 /// By the id of each open request.
 #[derive(Default)]
-pub(super) struct Refresh(BTreeMap<Key, Reading>);
+pub(super) struct Refresh(Map<Key, Reading>);
 
 struct Reading {
     request: Message,

@@ -1,7 +1,7 @@
 //! Modern clients on a legacy server. Each request joins the mux as a member of its own, with the
 //! capabilities and the log level that its `_meta` gives.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use super::{for_modern, strip_meta};
 use crate::ids::{Client, ClientId, Ticket, UpstreamId, UpstreamTimer};
 use crate::io::{Io, Timer};
 use crate::json::Json;
+use crate::map::Map;
 use crate::upstream::delivery::{Content, Delivery};
 use crate::upstream::mux::{Logs, MemberId, Mux, Profile};
 use crate::upstream::server::Era;
@@ -21,12 +22,12 @@ use crate::wire::{Fault, Id, Key, Kind, Message, Method, code};
 
 pub(in crate::upstream) struct ModernClients {
     settings: Settings,
-    calls: BTreeMap<MemberId, ModernCall>,
-    listens: BTreeMap<MemberId, ClientListen>,
+    calls: Map<MemberId, ModernCall>,
+    listens: Map<MemberId, ClientListen>,
     /// The calls and listens that a client is waiting on, by its own ids.
     awaited: BTreeSet<(ClientId, Key, MemberId)>,
     /// By `requestState`.
-    parked: BTreeMap<String, MemberId>,
+    parked: Map<String, MemberId>,
     /// Calls with server requests that the client has not been shown.
     to_park: Vec<MemberId>,
     timer: Timer,

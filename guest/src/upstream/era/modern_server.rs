@@ -1,7 +1,7 @@
 //! Legacy clients on a modern server, which is made to look like a legacy one: it answers `ping`,
 //! takes subscriptions, and sends the inputs that it needs as server requests.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::for_legacy::{self, LegacyAnswers};
@@ -11,6 +11,7 @@ use crate::heap;
 use crate::ids::{UpstreamId, UpstreamTimer};
 use crate::io::{Instant, Io, Timer};
 use crate::json::{self, Document, Json, quote};
+use crate::map::Map;
 use crate::transport::Traffic;
 use crate::upstream::mux::{Logs, Outgoing};
 use crate::upstream::server::{Era, ServerEvent, ServerInfo};
@@ -26,13 +27,13 @@ pub(in crate::upstream) struct ModernServer {
     /// Only for a modern server, and only while it is ready.
     server: Option<Box<ServerInfo>>,
     /// By the mux's id.
-    calls: BTreeMap<Key, LegacyCall>,
+    calls: Map<Key, LegacyCall>,
     /// The mux's id for each retry, which must have an id of its own.
-    retries: BTreeMap<Key, Key>,
+    retries: Map<Key, Key>,
     /// The call and the input key behind each server request that a client has been sent.
-    inputs: BTreeMap<Key, (Key, String)>,
+    inputs: Map<Key, (Key, String)>,
     /// The call behind each progress token, where it may be sent again.
-    tokens: BTreeMap<Key, Key>,
+    tokens: Map<Key, Key>,
     listen: ServerListen,
     answers: LegacyAnswers,
     held: Vec<Message>,
@@ -63,10 +64,10 @@ impl ModernServer {
             upstream,
             settings,
             server: None,
-            calls: BTreeMap::new(),
-            retries: BTreeMap::new(),
-            inputs: BTreeMap::new(),
-            tokens: BTreeMap::new(),
+            calls: Map::new(),
+            retries: Map::new(),
+            inputs: Map::new(),
+            tokens: Map::new(),
             listen: ServerListen::new(io, upstream),
             answers: LegacyAnswers::new(settings.memory),
             held: Vec::new(),

@@ -1,8 +1,7 @@
 //! What a server is told in a handshake.
 
-use std::collections::BTreeMap;
-
 use crate::json::{self, Json, quote};
+use crate::map::Map;
 use crate::wire::{Id, Message, Method, mcp};
 
 /// Roots are missing, since a shared server would apply one client's to all.
@@ -80,9 +79,9 @@ impl OpeningRequests {
 }
 
 /// Those parts of a capability that let a server ask for more. An empty `elicitation` stands for forms.
-fn features(capability: &str, declared: Json) -> BTreeMap<&'static str, String> {
+fn features(capability: &str, declared: Json) -> Map<&'static str, String> {
     let feature = |name| Some((name, declared.get(name)?.text().to_owned()));
-    let mut features = BTreeMap::new();
+    let mut features = Map::new();
     features.extend(["form", "url", "tools", "context"].into_iter().filter_map(feature));
     if capability == "elicitation" && features.is_empty() {
         features.insert("form", "{}".into());

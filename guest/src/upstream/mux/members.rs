@@ -1,12 +1,13 @@
 //! Who uses the server, and what each has declared.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::heap;
 use crate::ids::{CallerId, ClientId};
 use crate::io::{Meter, MeterShare};
 use crate::json::Json;
+use crate::map::Map;
 use crate::wire::mcp::{self, Severity};
 use crate::wire::{Fault, Message, code};
 
@@ -56,7 +57,7 @@ pub(super) struct Member {
 }
 
 pub(super) struct Members {
-    all: BTreeMap<MemberId, Member>,
+    all: Map<MemberId, Member>,
     exclusive: Option<MemberId>,
     /// Counts the members of all connections, up to `max_bytes`.
     meter: Meter,
@@ -93,7 +94,7 @@ impl Member {
 
 impl Members {
     pub(super) fn new(meter: Meter, max_bytes: usize) -> Self {
-        Self { all: BTreeMap::new(), exclusive: None, meter, max_bytes }
+        Self { all: Map::new(), exclusive: None, meter, max_bytes }
     }
 
     /// One that has joined already stays as it is.

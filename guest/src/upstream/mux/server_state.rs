@@ -1,7 +1,7 @@
 //! What members have set at the server: subscriptions, which are counted, and the log level. Both
 //! are set again after a restart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use super::pending_call::PendingCall;
 use super::tables::Tables;
 use crate::io::{Instant, Io, Timer};
 use crate::json::{self, quote};
+use crate::map::Map;
 use crate::wire::mcp::{MAX_URI, Severity};
 use crate::wire::{Fault, Id, Message, Method, code};
 
@@ -21,7 +22,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 const OVERHEAD: usize = 192;
 
 pub(super) struct ServerState {
-    topics: BTreeMap<Rc<str>, Topic>,
+    topics: Map<Rc<str>, Topic>,
     level: Option<Severity>,
     unconfirmed: usize,
     confirm_by: Instant,

@@ -1,7 +1,7 @@
 //! What outlives a call on a shared server, and whose it is: tasks, and URL elicitations.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::members::MemberId;
@@ -9,6 +9,7 @@ use super::pending_call::PendingCall;
 use crate::heap;
 use crate::ids::CallerId;
 use crate::json::Json;
+use crate::map::Map;
 use crate::wire::{Id, Key, Message, Method, mcp};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,14 +34,14 @@ const LISTENED_TASKS: &[&str] = &["params", "notifications", "taskIds"];
 pub(super) struct Tasks {
     /// Of one holder.
     max_handles: usize,
-    owners: BTreeMap<Handle, (Holder, Option<Id>)>,
+    owners: Map<Handle, (Holder, Option<Id>)>,
     /// Oldest first.
-    held: BTreeMap<Holder, VecDeque<Handle>>,
+    held: Map<Holder, VecDeque<Handle>>,
 }
 
 impl Tasks {
     pub(super) fn new(max_handles: usize) -> Self {
-        Self { max_handles, owners: BTreeMap::new(), held: BTreeMap::new() }
+        Self { max_handles, owners: Map::new(), held: Map::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {

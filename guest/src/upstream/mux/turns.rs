@@ -1,13 +1,14 @@
 //! Calls to tools that send server requests take turns across clients, so that it is clear whom such a
 //! request is for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::pending_call::PendingCall;
 use super::tables::Tables;
 use crate::ids::ClientId;
 use crate::io::{Instant, Io, Timer};
+use crate::map::Map;
 use crate::wire::{Fault, Key, Message, Method, code, mcp};
 
 /// A tool that has never run may turn out to send one. For this long, its first call has the turn among
@@ -16,7 +17,7 @@ const TRIAL: Duration = Duration::from_millis(500);
 const MAX_TOOLS: usize = 4096;
 
 pub(super) struct Turns {
-    tools: BTreeMap<Box<str>, ToolHistory>,
+    tools: Map<Box<str>, ToolHistory>,
     timer: Timer,
 }
 
@@ -37,7 +38,7 @@ pub(super) struct TurnHolders {
 
 impl Turns {
     pub(super) fn new(timer: Timer) -> Self {
-        Self { tools: BTreeMap::new(), timer }
+        Self { tools: Map::new(), timer }
     }
 
     /// Whether a waiting call may be sent now. `dormant` gives the calls that no longer hold a turn.

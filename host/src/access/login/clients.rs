@@ -88,7 +88,8 @@ impl Clients {
 
     pub(super) async fn find(&self, id: &str) -> Result<Client> {
         let Some(url) = web_url(id) else { return self.registered(id) };
-        let metadata = self.documents.fetch(id, &url).await.context("its metadata document cannot be used")?;
+        let metadata =
+            self.documents.fetch(id, &url, self.is_used(id)?).await.context("its metadata document cannot be used")?;
         ensure!(metadata["client_id"] == id, "its metadata document is about another client_id");
         let methods = [&metadata["token_endpoint_auth_method"], &metadata["token_endpoint_auth_methods_supported"]];
         let is_public = methods[0].is_null()
@@ -111,9 +112,13 @@ impl Clients {
         self.store.exclusively(move || slot.write(&true, now_seconds() + USED_SECONDS)).await
     }
 
+    fn is_used(&self, id: &str) -> Result<bool> {
+        Ok(self.store.slot(KIND, &hash(id)).read()?.unwrap_or_default())
+    }
+
     fn registered(&self, id: &str) -> Result<Client> {
         let (expiry, client) = self.store.seal.open_with_expiry(KIND, id).context("it is not registered here")?;
-        let is_current = expiry > now_seconds() || self.store.slot(KIND, &hash(id)).read::<bool>()?.is_some();
+        let is_current = expiry > now_seconds() || self.is_used(id)?;
         if is_current { Ok(client) } else { bail!("its registration has expired, and it must register again") }
     }
 }

@@ -19,22 +19,24 @@ const MAX_AT_ONCE: usize = 32;
 
 pub(super) struct Documents {
     allows_private: bool,
-    permits: Semaphore,
+    /// For strangers, and for clients that somebody has logged in with.
+    permits: [Semaphore; 2],
 }
 
 impl Documents {
     pub(super) fn new(allows_private: bool) -> Self {
-        Self { allows_private, permits: Semaphore::new(MAX_AT_ONCE) }
+        Self { allows_private, permits: [MAX_AT_ONCE; 2].map(Semaphore::new) }
     }
 
     /// `url` is `id`, parsed.
-    pub(super) async fn fetch(&self, id: &str, url: &Url) -> Result<Value> {
+    pub(super) async fn fetch(&self, id: &str, url: &Url, is_known: bool) -> Result<Value> {
         let is_plain = url.as_str() == id && url.fragment().is_none() && !url.authority().contains('@');
         ensure!(
             is_plain && is_secure(url) && url.path() != "/" && id.len() <= MAX_URL,
             "its URL must be https, with a path, and with no fragment, user name or dot segment"
         );
-        let _permit = self.permits.try_acquire().context("too many are being fetched; try again")?;
+        let _permit =
+            self.permits[usize::from(is_known)].try_acquire().context("too many are being fetched; try again")?;
         tokio::time::timeout(TIMEOUT, self.get(url)).await.map_err(|_| anyhow!("it has not come within {TIMEOUT:?}"))?
     }
 

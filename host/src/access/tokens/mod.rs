@@ -111,7 +111,10 @@ impl TokenValidator {
         outcome.and_then(admit).map_err(|error| {
             let resource = self.resources.nearest(request.host, path);
             let got = request.bearer().map_or_else(|| "no token".into(), claims::describe);
-            let detail = format!("got {got}, expected {}", self.expectation(resource));
+            let detail = match self.issuer {
+                Issuer::Foreign(_) => format!("got {got}, expected {}", self.expectation(resource)),
+                Issuer::Own { .. } => format!("expected a key, or a token of --login for {}", resource.text),
+            };
             self.refuse(error, resource, headers.clone()).with_detail(detail)
         })
     }

@@ -56,7 +56,7 @@ pub(crate) struct ServeArgs {
     /// Accepted for mcp-proxy's sake; the server always inherits the environment
     #[arg(long = "pass-environment", hide = true)]
     _pass_environment: bool,
-    /// Share one server, or start one for each caller or each session [default: none]
+    /// Start a server for each caller or each session
     #[arg(long, value_name = "SCOPE", value_parser = units::choice(&[("none", Isolation::None), ("caller", Isolation::Caller), ("session", Isolation::Session)]))]
     isolate: Option<Isolation>,
     /// How many callers may have a process of their own at once, for each server [default: 64]

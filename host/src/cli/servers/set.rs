@@ -101,7 +101,15 @@ impl ServingFlags {
         let (servers, listener) = self.servers(&mut warnings)?;
         let front = listener.map_or(SetFront::Stdio { client }, |listener| SetFront::Http(listener.into()));
         let merged = servers.iter().flat_map(|it| it.personal.as_ref().map(|it| &it.plan).or(it.plan.as_ref().ok()));
-        let merger = self.merge.merge.then(|| self.merger(&Vec::from_iter(merged), self.merge.config())).transpose()?;
+        let is_shared = |plan: &ServerPlan| {
+            matches!(plan.back, BackPlan::Process(_))
+                && plan.config.http().is_some_and(|http| http.isolate == Isolation::None)
+        };
+        let mut merger =
+            self.merge.merge.then(|| self.merger(&Vec::from_iter(merged), self.merge.config())).transpose()?;
+        if let Some(merger) = merger.as_mut().filter(|_| servers.iter().flat_map(|it| &it.plan).any(is_shared)) {
+            merger.notices.push(SHARED_ROOTS.into());
+        }
         let (mut plan, logging) =
             self.common.plan(Mode::ServerSet(SetPlan { front, servers, merger, list: None }), warnings);
         if let (Mode::ServerSet(set), Some(file)) = (&mut plan.mode, file) {
@@ -129,9 +137,6 @@ impl ServingFlags {
         config.merge = Some(Merge { members_grant: Some(MEMBERS), ..merge });
         let mut plan = ServerPlan::bare(config, BackPlan::Merge(Default::default()));
         self.listener.apply(&mut plan)?;
-        let is_shared =
-            plans().any(|it| matches!(it.back, BackPlan::Process(_)) && isolation(it) == Some(Isolation::None));
-        plan.notices.extend(is_shared.then(|| SHARED_ROOTS.into()));
         Ok(plan)
     }
 
@@ -151,8 +156,7 @@ impl ServingFlags {
         }
         // A catalog would show one caller's lists to another.
         (plan.catalog, plan.config.server.lazy) = (None, None);
-        let mut front = self.merger(&[&plan], Merge { max_name_length: LONGEST_NAME, ..Merge::default() })?;
-        front.notices.clear();
+        let front = self.merger(&[&plan], Merge { max_name_length: LONGEST_NAME, ..Merge::default() })?;
         Ok((front, PersonalPlan { name: name.into(), credentials, plan }))
     }
 

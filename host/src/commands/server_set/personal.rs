@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use mcp_bridge_common::config::{Http, Member};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 use super::thread;
 use crate::access::Caller;
@@ -17,6 +17,7 @@ use crate::config::members::{Instance, Instances};
 use crate::config::plan::PersonalPlan;
 use crate::connections::Connections;
 use crate::engine::supervisor::SharedResources;
+use crate::telemetry::redaction;
 
 /// One with no link is stopped at the next of these.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -76,12 +77,13 @@ impl PersonalInstances {
             running.retain(|_, it| Arc::strong_count(&it.instance) > 1);
         }
         ensure!(running.len() < limit, "{limit} callers are using it already (--max-isolated)");
-        let stopping: CancellationToken = self.shared.stopping.child_token();
+        let stopping = self.shared.stopping.child_token();
         let shared = SharedResources { stopping: stopping.clone(), ..self.shared.clone() };
         let plan = self.connections.plan(&caller, &self.server, &connection);
+        let secrets = redaction::hold_secrets(connection.secrets.into_values().collect());
         let thread::Started { instance, exit_code, .. } = thread::start(Some(self.server.name.clone()), plan, shared)?;
         let thread = self.threads.subscribe();
-        self.runtime.spawn(async move { drop((exit_code.await, thread)) });
+        self.runtime.spawn(async move { drop((exit_code.await, thread, secrets)) });
         let started = Running { serial: connection.serial, instance: instance.clone(), _stop: stopping.drop_guard() };
         running.insert(caller.id, started);
         Ok(instance)

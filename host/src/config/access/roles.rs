@@ -181,6 +181,8 @@ fn pattern(node: &Node) -> Result<String, LineError> {
     let text = node.text()?.trim();
     check_tool_glob(text).map_err(|cause| node.error(cause))?;
     match text.split_once('/') {
+        None if text.contains("__") => Err(node
+            .error(format!("a pattern is SERVER/NAME, and not a merged name: write {}", text.replacen("__", "/", 1)))),
         None if text != "*" => Err(node.error(format!("a pattern is SERVER/NAME: write {text}/* or */{text}"))),
         Some((server, name)) if [server, name].iter().any(|part| part.is_empty() || part.trim() != *part) => {
             Err(node.error(format!("a pattern is SERVER/NAME, with no spaces around the slash, and `{text}` is not")))

@@ -31,8 +31,14 @@ impl YamlReader<'_> {
     fn nodes(&mut self, depth: usize) -> Result<Vec<Node>, LineError> {
         let mut nodes = Vec::new();
         while let Some(event) = self.events.next() {
-            let (event, span) = event
-                .map_err(|error| LineError::new(error.marker().line(), format!("invalid YAML: {}", error.info())))?;
+            let (event, span) = event.map_err(|error| {
+                let advice = if error.info().contains("anchor") {
+                    "; put quotes around a text that begins with * or &"
+                } else {
+                    ""
+                };
+                LineError::new(error.marker().line(), format!("invalid YAML: {}{advice}", error.info()))
+            })?;
             let line = span.start.line();
             let (anchor, value) = match event {
                 Event::SequenceEnd | Event::MappingEnd => break,

@@ -181,7 +181,10 @@ impl<H: Handler> Service<H> {
             } else {
                 None
             };
-            return Ok(Admitted { caller: named.and_then(|named| named.caller), expiry: None, headers: Vec::new() });
+            return match named.and_then(|named| named.caller) {
+                None => self.admitted(self.gate().admit(&request, 0, Vec::new(), self.now()), None),
+                caller => Ok(Admitted { caller, expiry: None, headers: Vec::new() }),
+            };
         }
         self.identify(&request, path).await
     }

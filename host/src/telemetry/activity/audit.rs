@@ -113,7 +113,7 @@ impl Audit {
 
     /// `fields` is an object with at least one.
     pub(super) fn write_event(&self, name: &str, fields: Value) {
-        self.0.push(name, &fields, name == "refusal");
+        self.0.push(name, &fields, fields["outcome"] == "refused");
     }
 
     pub(super) fn flush(&self) {

@@ -58,8 +58,13 @@ pub(super) async fn serve(server: &LoginServer, connections: &Connections, visit
         _ => return page::not_found(),
     };
     outcome.map(|location| page::redirect(&location, Vec::new())).unwrap_or_else(|error| {
-        let reason = redaction::redact(&format!("{error:#}")).into_owned();
-        log::warn_throttled("connect", || format!("{} cannot connect {}: {reason}", page.caller.name, servers[0].name));
+        let (caller, server) = (&page.caller.name, &servers[0].name);
+        log::warn_throttled("connect", || format!("{caller} cannot connect {server}: {error:#}"));
+        // That error may quote the visitor, who could learn a secret from how it is redacted.
+        let reason = match step {
+            "callback" => "the login has failed, or was not begun by you. The bridge's log says why".into(),
+            _ => redaction::redact(&format!("{error:#}")).into_owned(),
+        };
         page.show(400, &servers, &format!("That has not worked: {reason}."))
     })
 }
@@ -98,7 +103,7 @@ impl Page<'_> {
         };
         let body = match &server.credentials {
             _ if self.connections.find(&self.caller, server).is_some() => {
-                r#"<p class="ok">Connected. You can go back to your client.</p><button name="action" value="disconnect">Disconnect</button>"#.into()
+                r#"<p class="ok">Connected. You can go back to your client.</p><p>To use another account or secret, disconnect first.</p><button name="action" value="disconnect">Disconnect</button>"#.into()
             }
             Credentials::Login => format!("<p>Not connected. You will log in for {}.</p>{connect}", escape(&server.plan.back.title())),
             Credentials::Secrets(names) => {

@@ -34,10 +34,10 @@ impl LoginPages {
         if let Some(answer) = endpoints::serve(server, visit).await {
             return answer;
         }
+        // A proxy may give us another `Host` than the browser's.
+        let is_from_elsewhere = visit.is_from_elsewhere() && visit.header("origin") != Some(&server.issuer);
         match (visit.method(), visit.path) {
-            ("POST", _) if visit.is_from_elsewhere() => {
-                page::message(403, "Refused", "This form came from another site.")
-            }
+            ("POST", _) if is_from_elsewhere => page::message(403, "Refused", "This form came from another site."),
             ("GET", AUTHORIZE_PATH) => sign_in::ask_consent(server, visit).await,
             ("POST", sign_in::PATH) => sign_in::take_form(server, visit).await,
             ("GET", CALLBACK_PATH) => sign_in::take_callback(server, visit).await,

@@ -17,7 +17,7 @@ use crate::net::urls::{is_loopback, web_url};
 use crate::oauth::OpenIdRound;
 use crate::os::clock::now_seconds;
 use crate::os::random;
-use crate::telemetry::{activity, redaction};
+use crate::telemetry::{activity, log};
 
 pub(super) const PATH: &str = "/oauth/sign-in";
 /// These name a cookie, and the purpose of what is sealed.
@@ -86,7 +86,8 @@ pub(super) async fn take_form(server: &LoginServer, visit: &Visit<'_>) -> Answer
     let ticket = visit.field("ticket").and_then(|ticket| server.store.seal.open::<(String, Purpose)>(BROWSER, ticket));
     let Some((_, purpose)) = ticket.filter(|(browser, _)| visit.cookie(BROWSER).map(hash).as_ref() == Some(browser))
     else {
-        return page::message(403, "Start again", "This form has expired, or was made for another browser.");
+        let text = format!("This form has expired, or was not opened in this browser at {}.", server.issuer);
+        return page::message(403, "Start again", &text);
     };
     match (visit.field("choice"), &purpose, &server.provider) {
         (Some("deny"), Purpose::Authorize(request), _) => {
@@ -101,11 +102,11 @@ pub(super) async fn take_form(server: &LoginServer, visit: &Visit<'_>) -> Answer
                     false => page::message(400, "Cannot log in", "The client's request is too long."),
                 }
             }
-            Err(error) => refuse(server, visit, &purpose, &error),
+            Err(error) => refuse(server, visit, &purpose, "the provider cannot be reached", &format!("{error:#}")),
         },
         _ => match visit.field("key").and_then(|key| server.key_holder(key)) {
             Some(person) => finish(server, visit, &purpose, person, Vec::new()).await,
-            None => refuse(server, visit, &purpose, &anyhow::anyhow!("that key is not known, or has expired")),
+            None => refuse(server, visit, &purpose, "that key is not known, or has expired", ""),
         },
     }
 }
@@ -125,7 +126,13 @@ pub(super) async fn take_callback(server: &LoginServer, visit: &Visit<'_>) -> An
     match provider.finish(&round, |name| visit.field(name)).await {
         Ok(person) => finish(server, visit, &purpose, person, spent).await,
         Err(error) => {
-            let mut answer = refuse(server, visit, &purpose, &error);
+            let advice = if format!("{error:#}").contains("invalid_client") {
+                "; check --login-client-id and --login-client-secret"
+            } else {
+                ""
+            };
+            let reason = "the provider has not confirmed who you are. The bridge's log says why";
+            let mut answer = refuse(server, visit, &purpose, reason, &format!("{error:#}{advice}"));
             answer.headers.extend(spent);
             answer
         }
@@ -141,11 +148,16 @@ async fn finish(
 ) -> Answer {
     let name = person.subject.name.clone();
     if server.caller(&person).is_none_or(|caller| caller.has_no_role()) {
-        let error = anyhow::anyhow!("{name} has no role here; ask whoever runs this bridge for one");
-        return refuse(server, visit, purpose, &error);
+        let reason = format!("{name} has no role here; ask whoever runs this bridge for one");
+        let groups =
+            format!("the provider gave the groups {:?} (--groups-claim, --login-scope)", person.subject.groups);
+        return refuse(server, visit, purpose, &reason, if person.provider.is_some() { &groups } else { "" });
     }
     let outcome: Result<String> = async {
-        cookies.push(visit.set_cookie(SESSION, &server.open_session(&person, SESSION_TIME).await?, SESSION_TIME));
+        // A cookie knows no ports, so on loopback it would go to the client with the code.
+        if matches!(purpose, Purpose::Visit(_)) || !web_url(&server.issuer).is_some_and(|url| is_loopback(&url)) {
+            cookies.push(visit.set_cookie(SESSION, &server.open_session(&person, SESSION_TIME).await?, SESSION_TIME));
+        }
         match purpose {
             Purpose::Authorize(request) => server.allow(request, person).await,
             Purpose::Visit(target) => {
@@ -164,9 +176,9 @@ async fn finish(
     )
 }
 
-fn refuse(server: &LoginServer, visit: &Visit, purpose: &Purpose, error: &anyhow::Error) -> Answer {
-    let reason = redaction::redact(&format!("{error:#}")).into_owned();
-    crate::telemetry::log::warn_throttled("sign-in", || format!("refused a sign-in: {reason}"));
+/// `detail` is for the log alone. It may quote the visitor, who could learn a secret from how it is redacted.
+fn refuse(server: &LoginServer, visit: &Visit, purpose: &Purpose, reason: &str, detail: &str) -> Answer {
+    log::warn_throttled("sign-in", || format!("refused a sign-in: {reason}. {detail}"));
     activity::event("login", json!({ "caller": null, "outcome": "refused", "reason": reason }));
     form(server, visit, purpose, Some(&format!("You are not signed in: {reason}.")))
 }
@@ -183,12 +195,16 @@ fn describe(request: &AuthorizeRequest) -> String {
         Some(host) => format!("Its description comes from <strong>{}</strong>.", escape(host)),
         None => "It has chosen that name itself.".into(),
     };
-    let (place, warning) = match web_url(&terms.redirect_uri).filter(|url| !is_loopback(url)) {
-        Some(_) => {
+    let (place, warning) = match url.scheme() {
+        "https" if !is_loopback(&url) => {
             (escape(url.authority()), "Allow it only if you trust that site, and have just asked it to connect.")
         }
-        None => (
-            "a program on this device".into(),
+        scheme => (
+            if scheme.starts_with("http") {
+                "a program on this device".into()
+            } else {
+                format!("whatever opens {scheme}: links")
+            },
             "Any program here can use that name. Allow it only if you have just asked one to connect.",
         ),
     };
