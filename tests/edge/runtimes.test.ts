@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { isDeepStrictEqual } from "node:util";
 import { BRIDGE } from "../support/bridge.ts";
 import { BUILD, buildWorker, COMPONENT, RUNTIMES, SECRET } from "../support/edge.ts";
 import { post, postModern, Reply, Session } from "../support/http-client.ts";

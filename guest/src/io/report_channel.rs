@@ -28,9 +28,10 @@ impl ReportChannel {
             return;
         }
         self.lines.reserve(512);
-        self.lines.extend(["{\"", kind, "\":"]);
-        for (place, (name, value)) in fields.iter().filter(|(_, value)| !value.is_empty()).enumerate() {
-            self.lines.extend([if place == 0 { "{\"" } else { ",\"" }, name, "\":", value]);
+        self.push_member("{\"", kind, "");
+        let mut opening = "{\"";
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_empty()) {
+            self.push_member(std::mem::replace(&mut opening, ",\""), name, value);
         }
         self.lines.push_str("}}\n");
     }
@@ -38,6 +39,13 @@ impl ReportChannel {
     /// Whole lines of another core's.
     pub(crate) fn pass_on(&mut self, lines: &[u8]) {
         self.lines.push_str(&String::from_utf8_lossy(lines));
+    }
+
+    fn push_member(&mut self, opening: &str, name: &str, value: &str) {
+        self.lines.push_str(opening);
+        self.lines.push_str(name);
+        self.lines.push_str("\":");
+        self.lines.push_str(value);
     }
 
     pub(super) fn take(&mut self, restarts: u64) -> Option<Action> {

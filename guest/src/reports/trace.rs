@@ -17,13 +17,28 @@ pub(super) fn parse(text: &str) -> Option<&str> {
 /// That of a new span, in the parent's trace or else in a new one.
 pub(super) fn child(io: &mut Io, parent: Option<&str>, sample_rate: f64) -> String {
     let span = io.random_u64().max(1);
-    match parent {
-        Some(parent) => format!("00-{}-{span:016x}-{}", &parent[3..35], &parent[53..]),
-        None => {
-            let (high, low) = (io.random_u64(), io.random_u64().max(1));
-            format!("00-{high:016x}{low:016x}-{span:016x}-0{}", u8::from(low as f64 <= sample_rate * u64::MAX as f64))
+    let mut text = String::with_capacity(LENGTH);
+    text.push_str("00-");
+    let flags = match parent {
+        Some(parent) => {
+            text.push_str(&parent[3..35]);
+            &parent[52..]
         }
-    }
+        None => {
+            let low = io.random_u64().max(1);
+            [io.random_u64(), low].into_iter().for_each(|half| push_hex(&mut text, half));
+            if low as f64 <= sample_rate * u64::MAX as f64 { "-01" } else { "-00" }
+        }
+    };
+    text.push('-');
+    push_hex(&mut text, span);
+    text + flags
+}
+
+/// `format!` takes several times as long, on every call.
+fn push_hex(text: &mut String, number: u64) {
+    let digits: [u8; 16] = std::array::from_fn(|place| b"0123456789abcdef"[(number >> (60 - 4 * place)) as usize & 15]);
+    text.push_str(str::from_utf8(&digits).unwrap_or_default());
 }
 
 #[cfg(test)]

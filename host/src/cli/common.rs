@@ -29,7 +29,7 @@ const ERAS: &[(&str, ServerEra)] =
 #[command(next_help_heading = "Protocol and limits")]
 pub(super) struct CommonFlags {
     /// Fail a call if the server is silent about it for this long [default: never]
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, hide_short_help = true)]
     pub(super) timeout: Option<Seconds>,
     /// Whether the server speaks MCP up to 2025-11-25 (legacy) or 2026-07-28 (modern); auto detects it [default: auto]
     #[arg(long, value_name = "ERA", value_parser = units::choice(ERAS), hide_short_help = true)]

@@ -28,7 +28,7 @@ pub(super) struct InterceptorFlags {
     #[arg(skip)]
     pub(super) looks_for_config: bool,
     /// Answer requests from the mocks in this JSON or YAML file; reloaded on change
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     stdio_mocks_file: Option<PathBuf>,
     /// Use no mocks, even if the config file names some
     #[arg(long, hide_short_help = true)]
@@ -52,7 +52,7 @@ pub(super) struct InterceptorFlags {
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
     /// Answer from a file that --record wrote, and use no server
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
     /// Print a line on stderr for each message
     #[arg(long)]

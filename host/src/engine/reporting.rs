@@ -7,20 +7,25 @@ use serde_json::json;
 use super::status::Status;
 use crate::access::Callers;
 use crate::channel::EventSender;
-use crate::telemetry::activity;
+use crate::telemetry::activity::{self, Reporter};
 use crate::wasm::machine::{Channel, Chunk, Event};
 
 pub(crate) struct Reporting {
-    /// None for a merger.
-    pub(super) server: Option<String>,
-    pub(super) callers: Arc<Callers>,
+    reporter: Arc<Reporter>,
     pub(super) channel: Option<Channel>,
 }
 
 impl Reporting {
+    /// A merger has no `server`.
+    pub(super) fn new(server: Option<String>, callers: Arc<Callers>) -> Self {
+        Self {
+            reporter: Reporter { server, name_of_caller: Box::new(move |id| callers.name_of(id)) }.into(),
+            channel: None,
+        }
+    }
+
     pub(super) fn take(&self, lines: &[u8]) {
-        let names = |id| self.callers.name_of(id);
-        activity::get().into_iter().for_each(|activity| activity.take(self.server.as_deref(), lines, &names));
+        activity::get().into_iter().for_each(|activity| activity.take_later(&self.reporter, lines));
     }
 }
 

@@ -73,7 +73,7 @@ impl Supervisor {
             observers: Observers::start(&plan.observers, plan.back.title())?,
             status,
             status_channel: None,
-            reporting: Reporting { server: registry::name_of(plan), callers: shared.callers.clone(), channel: None },
+            reporting: Reporting::new(registry::name_of(plan), shared.callers.clone()),
             briefing: Briefing::new(shared.callers.clone()),
             action_limits: ActionLimits::new(&plan.config, shared.core.is_foreign),
         };

@@ -67,6 +67,10 @@ impl Counters {
         !self.pending.is_empty()
     }
 
+    pub(super) fn has_overdue(&self) -> bool {
+        self.pending.first().is_some_and(|(since, ..)| since.elapsed() >= WAIT_FOR_LIST)
+    }
+
     /// Counts those that have been listed since, or have waited for so long.
     pub(super) fn settle(&mut self, patience: Duration, is_listed: impl Fn(&str, &str) -> bool) {
         let due = self

@@ -2,6 +2,7 @@
 //! status page are all made from those. With none of them asked for, nothing here runs.
 
 mod audit;
+mod backlog;
 mod counters;
 mod history;
 mod inventory;
@@ -9,11 +10,13 @@ mod otlp;
 mod report;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
 use audit::Audit;
+use backlog::Backlog;
+pub(crate) use backlog::Reporter;
 pub(crate) use counters::{BOUNDS, Counters};
 use history::History;
 pub(crate) use inventory::ServerFacts;
@@ -34,6 +37,7 @@ pub(crate) struct Activity {
     options: ObservingOptions,
     audit: Option<Audit>,
     exporter: Option<Exporter>,
+    backlog: Backlog,
     state: Mutex<State>,
     /// Sent when a server has given a whole list.
     pub(crate) lists: watch::Sender<()>,
@@ -58,13 +62,20 @@ pub(crate) fn start(options: &ObservingOptions, has_roles: bool, is_stdio: bool)
             .clone()
             .map(|otlp| Exporter::start(otlp, is_stdio, || get().map(|it| it.state().counters.clone())))
             .transpose()?;
-        ACTIVITY.get_or_init(|| Activity {
+        let activity = ACTIVITY.get_or_init(|| Activity {
             options: options.clone(),
             audit,
             exporter,
             state: Mutex::default(),
+            backlog: Backlog::default(),
             lists: Default::default(),
         });
+        std::thread::Builder::new().spawn(|| {
+            loop {
+                activity.backlog.wait();
+                activity.catch_up();
+            }
+        })?;
     }
     Ok(())
 }
@@ -125,12 +136,25 @@ pub(crate) fn outage() -> Option<watch::Receiver<Option<String>>> {
 /// Writes and sends what is queued.
 pub(crate) fn finish() {
     let Some(activity) = get() else { return };
+    activity.catch_up();
     activity.state().settle(Duration::ZERO);
     activity.audit.iter().for_each(Audit::flush);
     activity.exporter.iter().for_each(Exporter::flush);
 }
 
 impl Activity {
+    /// For a core that lasts, and has more calls to get on with.
+    pub(crate) fn take_later(&self, reporter: &Arc<Reporter>, lines: &[u8]) {
+        if self.backlog.push(reporter, lines) {
+            self.catch_up();
+        }
+    }
+
+    /// Returns when all that has been reported has been taken.
+    pub(crate) fn catch_up(&self) {
+        self.backlog.drain(|reporter, lines| self.take(reporter.server.as_deref(), lines, &*reporter.name_of_caller));
+    }
+
     /// Whole lines from the core of the server `own`, or of a merger if there is none.
     pub(crate) fn take(&self, own: Option<&str>, lines: &[u8], names: CallerNames) {
         let mut state = self.state();
@@ -172,6 +196,7 @@ impl Activity {
 
     /// With every request counted that has been reported, though one may first wait a moment for its server's list.
     pub(crate) async fn settled_counters(&self) -> Counters {
+        self.catch_up();
         if self.state().counters.has_pending() {
             tokio::time::sleep(counters::WAIT_FOR_LIST).await;
         }
@@ -187,7 +212,7 @@ impl Activity {
         self.audit.iter().for_each(|audit| audit.write_request(request, server, caller.as_deref()));
         self.exporter.iter().for_each(|exporter| exporter.add_span(request, server, caller.as_deref(), is_listed));
         state.counters.add(request, server.unwrap_or_default(), is_listed);
-        if state.counters.has_pending() {
+        if state.counters.has_overdue() {
             state.settle(counters::WAIT_FOR_LIST);
         }
         if self.options.status {

@@ -11,6 +11,7 @@ use crate::telemetry::activity::{self, ServerFacts};
 const BYTES_PER_TOKEN: u64 = 4;
 
 pub(super) async fn gather(registry: &Registry, endpoint: Option<&Endpoint>) -> Value {
+    activity::get().inspect(|activity| activity.catch_up());
     let (instances, mut servers) = (registry.borrow().clone(), Vec::new());
     for (instance, name) in instances.iter().filter_map(|instance| Some((instance, instance.name.as_ref()?))) {
         let changes = match instance.pins.clone() {
