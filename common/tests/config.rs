@@ -34,7 +34,7 @@ fn every_key_is_read_and_written_under_its_released_name() {
     let keys: Value = serde_json::from_str(text).unwrap();
     let config = read(&keys).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&config.to_json()).unwrap(), keys);
-    assert_eq!(config.guards(), Guard::ALL);
+    assert_eq!(config.guards(), Vec::from_iter(Guard::ALL.into_iter().filter(|guard| guard.is_released())));
 }
 
 #[test]

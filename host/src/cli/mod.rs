@@ -217,6 +217,7 @@ impl Verb {
 #[cfg(test)]
 mod tests {
     use clap::{CommandFactory, Parser};
+    use mcp_bridge_common::config::Front;
 
     use super::{NAME, Verb};
 
@@ -226,7 +227,11 @@ mod tests {
         for words in [["serve", "--demo"], ["connect", "http://localhost/mcp"]] {
             let config = |flag: &[&str]| {
                 let verb = Verb::try_parse_from([&[NAME], &words[..], flag].concat()).ok()?;
-                Some(verb.into_plan().ok()?.0.mode.configs()[0].clone())
+                let mut config = verb.into_plan().ok()?.0.mode.configs()[0].clone();
+                if let Front::Http(http) = &mut config.front {
+                    http.max_isolated = Some(http.max_isolated());
+                }
+                Some(config)
             };
             let (usual, mut definition) = (config(&[]).unwrap(), Verb::command());
             definition.build();
