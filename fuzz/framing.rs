@@ -6,6 +6,8 @@
 mod heap;
 #[path = "../guest/src/json/mod.rs"]
 mod json;
+#[path = "../guest/src/map.rs"]
+mod map;
 #[path = "../guest/src/wire/mod.rs"]
 mod wire;
 

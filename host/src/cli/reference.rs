@@ -91,7 +91,8 @@ fn verb_section(verb: &Command, flags: &[Flag]) -> Vec<String> {
         blocks.push(table(own.iter().map(|flag| flag.row.clone())));
     }
     if !shared.is_empty() {
-        let link = |heading: &str| format!("- [{heading}](#{})\n", heading.to_lowercase().replace(' ', "-"));
+        let link =
+            |heading: &str| format!("- [{heading}](#{})\n", heading.to_lowercase().replace(',', "").replace(' ', "-"));
         blocks.push(format!("`{name}` also takes flags from these groups:\n"));
         blocks.push(distinct(shared.iter().map(|flag| flag.heading)).into_iter().map(link).collect());
     }
