@@ -1,7 +1,7 @@
 //! A `BTreeMap` that boxes its values.
 //!
 //! The compiler makes 5 kB of tree code for each size of key and value, and merges copies that are alike. With boxed
-//! values, all maps whose keys have one size share theirs. That takes an eighth off the core. A map of small values
+//! values, all maps whose keys have one size share theirs. That takes 8% off the core. A map of small values
 //! on every call's path is a plain `BTreeMap`, which saves the allocation.
 
 use std::borrow::Borrow;
