@@ -1,5 +1,6 @@
-// bridge.wasm as a Cloudflare Worker. The core decides everything, the gate included; this only
-// carries its events and actions to the fetch API, as wit/edge.wit asks.
+// bridge.wasm as a Cloudflare Worker. CI runs it under workerd and wrangler, but it has never been deployed.
+// The core decides everything, the gate included; this only carries its events and actions to the fetch API,
+// as wit/edge.wit asks.
 
 import { instantiate, type ImportObject } from "./core/bridge.js";
 import main from "./core/bridge.core.wasm";
