@@ -29,8 +29,6 @@ for (const [runtime, start] of Object.entries(RUNTIMES)) {
 
 const ROLES = 'roles: { all: { allow: "*" }, some: { allow: "modern/*" } }\ncallers: { ada: all, bob: some }';
 const TOOLS = { ada: ["legacy__echo", "modern__echo"], bob: ["modern__echo"] };
-/** nginx avoids a replica for this long after it has refused a connection. */
-const FAIL_TIMEOUT_MS = 10_000;
 
 /** `served` gives its audit, which has the arguments of each call. */
 async function startReplica(t, home, name, port) {
@@ -104,7 +102,7 @@ test("replicas behind nginx serve a merged list with roles, and lose no call whi
   for (const release of held) release();
   await until(() => old.child.exitCode !== null, "the replica to exit");
   const replacement = await startReplica(t, home, "replacement", old.port);
-  await until(() => replacement.served().includes("steady"), "the replacement to serve a call", FAIL_TIMEOUT_MS);
+  await until(() => replacement.served().includes("steady"), "the replacement to serve a call");
   isCalling = false;
   await Promise.all(work);
 

@@ -15,7 +15,7 @@ import { until } from "../support/wait.ts";
 async function nginx(t, example, replicas) {
   const [dir, port] = [scratchDir(t), await freePort()];
   const site = readFileSync(join(EXAMPLES, "replicas", example), "utf8")
-    .replace(/:800([123]);/g, (_, number) => `:${replicas[number - 1].port};`)
+    .replace(/:800([123])\b/g, (_, number) => `:${replicas[number - 1].port}`)
     .replace("listen 8000", `listen 127.0.0.1:${port}`);
   const folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((name) => `${name}_temp_path ${dir}/${name};`);
   const logging = `log_format hops '$arg_tag $upstream_addr'; access_log ${dir}/hops hops;`;

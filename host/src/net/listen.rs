@@ -52,6 +52,16 @@ pub(crate) async fn accept(listener: &TcpListener, on_error: impl Fn(std::io::Er
     }
 }
 
+/// Gives the connections that were waiting. Their peers may have sent a request already.
+pub(crate) fn close(listener: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let waiting = Vec::from_iter(std::iter::from_fn(|| listener.accept().ok()));
+    drop(listener);
+    let register =
+        |stream: std::net::TcpStream| stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream));
+    waiting.into_iter().filter_map(|(stream, peer)| Some((register(stream).ok()?, peer))).collect()
+}
+
 /// Atomically, since scripts poll for it.
 pub(crate) fn write_port_file(path: &Path, port: u16) -> Result<()> {
     let write = || {

@@ -1,6 +1,7 @@
 //! Accepts HTTP connections, within limits on their number and their slowness.
 
 mod certificate;
+mod closing;
 mod edge;
 mod forward;
 mod revocable;
@@ -10,13 +11,16 @@ mod site;
 mod timeouts;
 mod workers;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use closing::{Closing, Exchanges};
 pub(crate) use edge::EdgeHandler;
 pub(crate) use forward::Forwarder;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -34,18 +38,22 @@ use tracing::{debug, info, warn};
 use workers::Workers;
 
 use crate::config::listener::ListenerOptions;
+use crate::net::guarded_body::GuardedBody;
 use crate::net::listen;
 use crate::telemetry::log;
 
 /// Longer than the pools of clients and proxies keep a connection, so that they close it first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// For which an idle connection stays open at the stop. The shortest lets us read what has arrived already.
+const SHORTEST_LINGER: Duration = Duration::from_millis(50);
+const LONGEST_LINGER: Duration = Duration::from_secs(1);
 /// Bounds a request head, and each read of a body.
 const READ_BUFFER: usize = 256 * 1024;
 
 pub(crate) struct HttpFront {
     /// Such as `http://127.0.0.1:8000`.
     pub(crate) origin: String,
-    stop: watch::Sender<()>,
+    stop: watch::Sender<Option<Duration>>,
 }
 
 struct Acceptor<H> {
@@ -53,7 +61,7 @@ struct Acceptor<H> {
     tls: Option<TlsAcceptor>,
     permits: Arc<Semaphore>,
     workers: Arc<Workers>,
-    stop: watch::Receiver<()>,
+    closing: Closing,
 }
 
 impl HttpFront {
@@ -76,13 +84,13 @@ impl HttpFront {
         site.announce(&origin, endpoint);
         let permits = Arc::new(Semaphore::new(options.max_connections.min(Semaphore::MAX_PERMITS)));
         let workers = Arc::new(Workers::new(options.workers));
-        let (stop, stopped) = watch::channel(());
+        let (stop, closing) = Closing::new();
         let acceptor = Acceptor {
             service: Arc::new(Service::new(options, tokens, site, handler)),
             tls,
             permits,
             workers,
-            stop: stopped,
+            closing,
         };
         listeners.into_iter().for_each(|listener| _ = tokio::spawn(acceptor.clone().accept(listener)));
         Ok(Self { origin, stop })
@@ -94,10 +102,10 @@ impl HttpFront {
         Self::start(options, site, Routes::new(watch::channel(Vec::new()).1, String::new()))
     }
 
-    /// Takes no more requests, and gives the last replies `time_limit` and a moment to leave.
+    /// Takes no more connections, and gives the last replies `time_limit` and a moment to leave.
     pub(crate) async fn finish(self, time_limit: Duration) {
-        _ = self.stop.send(());
-        _ = timeout(time_limit + Duration::from_secs(1), self.stop.closed()).await;
+        _ = self.stop.send(Some(time_limit.clamp(SHORTEST_LINGER, LONGEST_LINGER)));
+        _ = timeout(time_limit + LONGEST_LINGER, self.stop.closed()).await;
     }
 }
 
@@ -108,20 +116,22 @@ impl<H> Clone for Acceptor<H> {
             tls: self.tls.clone(),
             permits: self.permits.clone(),
             workers: self.workers.clone(),
-            stop: self.stop.clone(),
+            closing: self.closing.clone(),
         }
     }
 }
 
 impl<H: Handler> Acceptor<H> {
-    async fn accept(mut self, listener: TcpListener) {
+    async fn accept(self, listener: TcpListener) {
+        let report = |error| warn!("cannot accept a connection: {error}");
+        let mut begun = std::pin::pin!(self.closing.clone().begun());
         loop {
-            let accepted = listen::accept(&listener, |error| warn!("cannot accept a connection: {error}"));
-            let (stream, peer) = tokio::select! { accepted = accepted => accepted, _ = self.stop.changed() => return };
-            if let Err(error) = self.spawn(stream, peer) {
-                warn!("cannot accept a connection: {error}");
+            tokio::select! {
+                (stream, peer) = listen::accept(&listener, report) => self.spawn(stream, peer).unwrap_or_else(report),
+                _ = &mut begun => break,
             }
         }
+        listen::close(listener).into_iter().for_each(|(stream, peer)| self.spawn(stream, peer).unwrap_or_else(report));
     }
 
     fn spawn(&self, stream: TcpStream, peer: SocketAddr) -> std::io::Result<()> {
@@ -151,14 +161,22 @@ impl<H: Handler> Acceptor<H> {
     }
 
     async fn serve(
-        mut self,
+        self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         peer: SocketAddr,
         time_limit: Duration,
         has_permit: bool,
     ) {
         let (stream, phase) = TimedStream::new(stream, time_limit, self.service.options.stall_timeout);
-        let service = service_fn(|request| self.service.handle(request, peer.ip(), &phase, has_permit));
+        let exchanges = Exchanges::default();
+        let service = service_fn(|request| async {
+            let exchange = exchanges.clone();
+            let mut response = self.service.handle(request, peer.ip(), &phase, has_permit, &self.closing).await;
+            if self.closing.has_begun() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response.map(|body| GuardedBody(body, exchange)))
+        });
         let mut connection = std::pin::pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
@@ -174,7 +192,7 @@ impl<H: Handler> Acceptor<H> {
                 let reason = phase.broken_limit().or(is_too_large.then_some("its request's headers are over 256 KiB"));
                 reason.into_iter().for_each(|reason| log_drop(peer, reason));
             }
-            _ = self.stop.changed() => {
+            () = self.closing.outlast(&exchanges) => {
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;
             }

@@ -4,10 +4,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use hyper::Method;
 use hyper::body::{Body, Frame, SizeHint};
 use hyper::http::request::Parts;
+use tokio::time::timeout;
 
+use super::closing::Closing;
 use crate::access::Caller;
 use crate::os::clock::now_seconds;
 
@@ -17,23 +20,24 @@ pub(crate) struct RevocableBody<B> {
 }
 
 impl<B: Body> RevocableBody<B> {
-    /// A stream that only listens also ends when its token does, at `expiry`. Its client then opens it again with a
-    /// new one. A call may finish.
+    /// A stream that only listens also ends when its token does, at `expiry`, and when the listener closes. Its client
+    /// then opens it again. A call may finish.
     pub(super) fn prepare(
         head: &Parts,
         caller: Option<&Caller>,
         expiry: Option<u64>,
+        closing: &Closing,
     ) -> impl FnOnce(B) -> Self + use<B> {
         let (lasting, expiry) = (caller.map(|caller| caller.lasting.clone()), expiry.filter(|_| is_listening(head)));
+        let closing = is_listening(head).then(|| closing.clone());
         move |body| {
-            let end = lasting.filter(|_| body.size_hint().exact().is_none()).map(
-                |lasting| -> Pin<Box<dyn Future<Output = ()> + Send>> {
-                    let left = expiry
-                        .map_or(Duration::MAX, |expiry| Duration::from_secs(expiry.saturating_sub(now_seconds())));
-                    Box::pin(async move { _ = tokio::time::timeout(left, lasting.revoked.cancelled()).await })
-                },
-            );
-            Self { body, end }
+            let can_end = (lasting.is_some() || closing.is_some()) && body.size_hint().exact().is_none();
+            let left = expiry.map_or(Duration::MAX, |expiry| Duration::from_secs(expiry.saturating_sub(now_seconds())));
+            let end = async move {
+                let revoked = OptionFuture::from(lasting.as_ref().map(|it| timeout(left, it.revoked.cancelled())));
+                tokio::select! { Some(_) = revoked => {}, Some(_) = OptionFuture::from(closing.map(Closing::begun)) => {} }
+            };
+            Self { body, end: can_end.then(|| Box::pin(end) as _) }
         }
     }
 }

@@ -1,6 +1,5 @@
 //! One HTTP request: through the gate, to a handler, and back.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,6 +15,7 @@ use mcp_bridge_gate::{self as gate, Answer, Gate, Verdict};
 use tokio::time::timeout;
 use tracing::debug;
 
+use super::closing::Closing;
 use super::revocable::RevocableBody;
 use super::site::Site;
 use super::timeouts::PhaseHandle;
@@ -84,7 +84,8 @@ impl<H: Handler> Service<H> {
         peer: IpAddr,
         phase: &PhaseHandle,
         has_permit: bool,
-    ) -> Result<Response<Either<Full<Bytes>, RevocableBody<H::Body>>>, Infallible> {
+        closing: &Closing,
+    ) -> Response<Either<Full<Bytes>, RevocableBody<H::Body>>> {
         phase.set_handling(true);
         let (head, body) = request.into_parts();
         let peer = self.client_address(&head).unwrap_or(peer);
@@ -111,8 +112,12 @@ impl<H: Handler> Service<H> {
                 Err(answer)
             }
             Ok(Admitted { caller, expiry, mut headers }) => {
-                let revocable =
-                    RevocableBody::prepare(&head, caller.as_deref().filter(|_| self.options.access.is_live()), expiry);
+                let revocable = RevocableBody::prepare(
+                    &head,
+                    caller.as_deref().filter(|_| self.options.access.is_live()),
+                    expiry,
+                    closing,
+                );
                 match self.handler.handle(head, body, caller.as_deref()).await {
                     Ok(response) => Ok(with_headers(response.map(revocable).map(Either::Right), headers)),
                     Err((status, reason)) => {
@@ -138,7 +143,7 @@ impl<H: Handler> Service<H> {
             debug!("HTTP {}: {} in {} ms", request(), response.status().as_u16(), began.elapsed().as_millis());
         }
         phase.set_handling(false);
-        Ok(response)
+        response
     }
 
     async fn authorize(&self, head: &Parts, peer: IpAddr, has_permit: bool) -> Result<Admitted, Answer> {
