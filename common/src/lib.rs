@@ -15,3 +15,8 @@ pub mod url;
 pub use backoff::Backoff;
 pub use glob::check_tool_glob;
 pub use throttle::Throttle;
+
+/// Sorts, smallest first. For each type, `sort` would add 4 kB to the core, and a heap adds a tenth of that.
+pub fn in_order<T: Ord>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    std::collections::BinaryHeap::from_iter(items).into_sorted_vec().into_iter()
+}

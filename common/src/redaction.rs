@@ -39,12 +39,12 @@ pub fn find<'s>(text: &[u8], secrets: impl IntoIterator<Item = &'s str>) -> Vec<
         while let Some(start) = memchr::memmem::find(&text[from..], &secret[..SHORTEST_SECRET]).map(|at| from + at) {
             let length = text[start..].iter().zip(secret).take_while(|(one, other)| one == other).count();
             if length == secret.len() || text[start + length..].starts_with(ELLIPSIS.as_bytes()) {
-                places.push(start..start + length);
+                places.push((start, start + length));
             }
             from = start + 1;
         }
     }
-    places.sort_by_key(|place| place.start);
+    let mut places = Vec::from_iter(crate::in_order(places).map(|(start, end)| start..end));
     places.dedup_by(|next, earlier| {
         let overlaps = next.start < earlier.end;
         earlier.end = earlier.end.max(if overlaps { next.end } else { 0 });

@@ -1,6 +1,5 @@
 //! Keeps a peer from flooding the log with lines of one kind.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 const WINDOW: Duration = Duration::from_secs(10);
@@ -12,13 +11,13 @@ const KIND_LENGTH: usize = 40;
 #[derive(Default)]
 pub struct Throttle {
     window_ends: Duration,
-    counts: BTreeMap<String, u32>,
+    counts: Vec<(String, u32)>,
     left_out: u64,
 }
 
 impl Throttle {
     pub const fn new() -> Self {
-        Self { window_ends: Duration::ZERO, counts: BTreeMap::new(), left_out: 0 }
+        Self { window_ends: Duration::ZERO, counts: Vec::new(), left_out: 0 }
     }
 
     /// The line to log, if any. It says how many were left out before it. `now` is from any start.
@@ -28,9 +27,10 @@ impl Throttle {
             self.counts.clear();
         }
         let kind: String = kind.chars().filter(|letter| !letter.is_ascii_digit()).take(KIND_LENGTH).collect();
-        let has_room = self.counts.len() < MAX_KINDS || self.counts.contains_key(&kind);
-        let Some(count) =
-            has_room.then(|| self.counts.entry(kind).or_default()).filter(|count| **count < LINES_OF_A_KIND)
+        if self.counts.len() < MAX_KINDS && self.counts.iter().all(|(known, _)| *known != kind) {
+            self.counts.push((kind.clone(), 0));
+        }
+        let Some((_, count)) = self.counts.iter_mut().find(|(known, count)| *known == kind && *count < LINES_OF_A_KIND)
         else {
             self.left_out += 1;
             return None;

@@ -202,7 +202,9 @@ pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Option<T> {
 fn read<T: DeserializeOwned>(keys: &Map<String, Value>) -> Result<T, String> {
     T::deserialize(keys).map_err(|error| {
         let is_wrong = |(key, value): &(&String, &Value)| {
-            T::deserialize(&Map::from_iter([(String::clone(key), Value::clone(value))])).is_err()
+            let mut alone = Map::new();
+            alone.insert(String::clone(key), Value::clone(value));
+            T::deserialize(&alone).is_err()
         };
         format!("the configuration's {} is invalid: {error}", keys.iter().find(is_wrong).map_or("", |(key, _)| key))
     })

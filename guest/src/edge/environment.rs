@@ -205,6 +205,8 @@ impl<'a> Variables<'a> {
         Ok(())
     }
 
+    // Each of its many calls would get a copy, as would those of `switch` and `invalid`.
+    #[inline(never)]
     fn take(&mut self, name: &str) -> Option<&'a str> {
         self.0.remove(name).filter(|value| !value.is_empty())
     }
@@ -213,11 +215,13 @@ impl<'a> Variables<'a> {
         items(self.take(name).unwrap_or_default())
     }
 
+    #[inline(never)]
     fn switch(&mut self, name: &str) -> Result<bool, String> {
         self.take(name).map_or(Ok(false), units::switch).map_err(|reason| invalid(name, &reason))
     }
 }
 
+#[inline(never)]
 fn invalid(name: &str, reason: &str) -> String {
     format!("the variable {name} is invalid: {reason}")
 }

@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 use std::time::Duration;
 
+use mcp_bridge_common::in_order;
+
 use super::backlog::StreamId;
 use super::clients::Clients;
 use super::post::Load;
@@ -123,9 +125,8 @@ impl Admission {
             *bytes += stream.bytes();
             ids.push(stream.id);
         }
-        let mut holders = Vec::from_iter(by_client.into_values());
-        holders.sort_by_key(|(bytes, _)| Reverse(*bytes));
-        for id in holders.into_iter().flat_map(|(_, ids)| ids) {
+        let holders = in_order(by_client.into_values().map(|(bytes, ids)| (Reverse(bytes), ids)));
+        for id in holders.flat_map(|(_, ids)| ids) {
             let Some(stream) = streams.get_mut(id).filter(|_| undelivered.total() > limit / 4 * 3) else { break };
             stream.answers.iter_mut().for_each(Answers::shed);
             stream.backlog.shed();

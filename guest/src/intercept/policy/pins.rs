@@ -3,10 +3,9 @@
 //! A list waits here until the host has compared it, and a call until it is known what is withheld.
 //! The lines behind either wait too, so that none overtakes, unless the host is slow about a list.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mcp_bridge_common::glob;
+use mcp_bridge_common::{glob, in_order};
 
 use super::reading::{self, TOOLS};
 use super::{refuse, rules};
@@ -16,6 +15,7 @@ use crate::intercept::interceptor::{Emitted, Held, Interceptor};
 use crate::io::{Channel, Io, Timer};
 use crate::json::{self, Document, Json, quote};
 use crate::machine::{Direction, Event};
+use crate::map::Map;
 use crate::wire::{Fault, Line, LineReader, Method, code, mcp};
 
 /// The host may be waiting for another process to unlock the file.
@@ -27,7 +27,7 @@ pub(in crate::intercept) struct Pins {
     channel: Option<Channel>,
     reports: LineReader,
     /// Folded, as the names of denied tools are. None until the host has said.
-    withheld: Option<BTreeSet<Vec<char>>>,
+    withheld: Option<Map<String, ()>>,
     to_server: Held,
     from_server: Held,
     /// The first of the server's lines that waits, while the host compares it.
@@ -99,7 +99,7 @@ impl Pins {
 
     fn handle_report(&mut self, report: Json, out: &mut Emitted) {
         let names = report.get("withheld").into_iter().flat_map(Json::items).filter_map(Json::as_str);
-        self.withheld = Some(names.map(|name| glob::folded(&name)).collect());
+        self.withheld = Some(names.map(|name| (String::from_iter(glob::folded(&name)), ())).collect());
         if let Some(mut line) = self.list.take_if(|_| report.get("isAnswer").is_some()) {
             let is_shown = |tool: Json| !reading::tool_name(tool).is_some_and(|name| self.withholds(&name));
             if let Some(list) = &mut line.message {
@@ -124,7 +124,9 @@ impl Pins {
     }
 
     fn withholds(&self, tool: &str) -> bool {
-        self.withheld.as_ref().is_none_or(|withheld| !withheld.is_empty() && withheld.contains(&glob::folded(tool)))
+        self.withheld.as_ref().is_none_or(|withheld| {
+            !withheld.is_empty() && withheld.contains_key(&String::from_iter(glob::folded(tool)))
+        })
     }
 
     fn channel(&mut self, io: &mut Io) -> Channel {
@@ -189,10 +191,9 @@ fn tools_in(line: &Line) -> Option<Json<'_>> {
 /// A repeated key stays, since a client may read either value.
 fn sorted(value: Json) -> String {
     if value.is_object() {
-        let mut members =
-            Vec::from_iter(value.members().map(|(key, value)| (key.as_str().unwrap_or_default(), sorted(value))));
-        members.sort_by(|one, other| one.0.cmp(&other.0));
-        json::object(members)
+        let members = value.members().enumerate();
+        let members = members.map(|(place, (key, value))| (key.as_str().unwrap_or_default(), place, sorted(value)));
+        json::object(in_order(members).map(|(key, _, value)| (key, value)))
     } else if value.is_array() {
         json::array(value.items().map(sorted))
     } else {
