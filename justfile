@@ -19,7 +19,22 @@ guest := "--package mcp-bridge-guest"
 others := "--workspace --exclude mcp-bridge-host --exclude mcp-bridge-guest"
 dev_binary := quote(target / "debug/mcp-bridge-host")
 
-for_windows := "--target x86_64-pc-windows-gnu"
+release := "--release " + host + " --bin mcp-bridge-host"
+zig_cc := quote(justfile_directory() / "toolchain/zig-cc.sh")
+
+# Zig links against an old glibc. With it, the binary that is tested and measured is the one that ships.
+linker := if os() == "linux" { `! command -v zig >/dev/null || echo -Clinker=toolchain/zig-cc.sh` } else { "" }
+glibc := "linux-gnu.2.17"
+arm := "aarch64-unknown-linux-gnu"
+arm_binary := quote(target / arm / "release/mcp-bridge-host")
+
+windows := "x86_64-pc-windows-gnu"
+
+# The tests under Wine compile no wasm, so Cranelift may stay unoptimized.
+unoptimized := "CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS='-Copt-level=0 -Cdebug-assertions=off'"
+
+# One lint objects to guards that have nothing to undo on Windows. The other misreads MinGW's `thread_local!`.
+windows_lints := "-D warnings -A clippy::drop_non_drop -A clippy::missing_const_for_thread_local"
 
 # Wine 8 cannot send Ctrl-Break, and its cmd.exe does not honour the escape for `%`.
 beyond_wine := "--skip ctrl_break --skip percent_signs"
@@ -45,7 +60,7 @@ dev:
 
 # Build the release binary
 build:
-    cargo build --release {{ host }}
+    ZIG_TARGET={{ arch() }}-{{ glibc }} cargo rustc {{ release }} -- {{ linker }}
 
 # Build the example plugins and server, and the wasm that the tests use
 wasm:
@@ -99,10 +114,12 @@ lint: layers links dev
     examples/edge/workerd/build.sh {{ dev_binary }}.wasm
     tsc --project examples/edge/workerd
     tsc --noEmit --strict --checkJs --allowJs --module es2022 --moduleDetection force --target es2023 --lib es2024,dom,dom.iterable $(git ls-files 'host/*.js')
-    eslint --config tests/eslint.config.js $(git ls-files 'host/*.js' 'benches/*.cjs' 'examples/*.js' 'examples/*.ts')
+    tsc --noEmit --strict --checkJs --allowJs --module nodenext --typeRoots tests/node_modules/@types --types node packaging/launcher.cjs
+    eslint --config tests/eslint.config.js $(git ls-files 'host/*.js' '*.cjs' 'examples/*.js' 'examples/*.ts')
     "$MCP_BRIDGE_PYTHON" -m ruff format --check --no-cache
     "$MCP_BRIDGE_PYTHON" -m ruff check --no-cache
     "$MCP_BRIDGE_PYTHON" -m mypy --cache-dir {{ quote(cache / "mypy") }} $(git ls-files '*.py')
+    actionlint
     shellcheck x .ci/run $(git ls-files '*.sh')
 
 # Check that no sibling Rust modules depend on each other in a circle
@@ -141,18 +158,37 @@ fuzz name seconds="600":
     cargo fuzz run --sanitizer none --debug-assertions --target-dir {{ fuzz_target }} "$1" -- \
         -dict=fuzz/words.dict -max_total_time="$2" -timeout=10
 
-# Make an archive, an npm package and a wheel in the target folder's dist
-dist: build
-    packaging/pack.sh "$MCP_BRIDGE_BIN" {{ quote(target / "dist") }}
+# On x86-64 Linux: build for both processors, run both on glibc 2.17, and pack them in the target folder's dist
+dist: build aarch64
+    tests/install/on-old-glibc.sh x86_64 "$MCP_BRIDGE_BIN" {{ quote(cache / "sysroots") }}
+    tests/install/on-old-glibc.sh aarch64 {{ arm_binary }} {{ quote(cache / "sysroots") }}
+    rm -rf {{ quote(target / "dist") }}
+    "$MCP_BRIDGE_PYTHON" -B packaging/pack.py {{ quote(target / "dist") }} \
+        "x86_64-unknown-linux-gnu=$MCP_BRIDGE_BIN" {{ arm }}={{ arm_binary }}
 
-# Build and lint for Windows, and test under Wine
+[private]
+aarch64:
+    toolchain/build-std.sh {{ arm }} 3
+    ZIG_TARGET=aarch64-{{ glibc }} CC_aarch64_unknown_linux_gnu={{ zig_cc }} AR_aarch64_unknown_linux_gnu='zig ar' \
+        cargo rustc {{ release }} --target {{ arm }} --features precompile-aarch64 -- {{ linker }}
+
+# Build for Windows, and test under Wine
 windows:
-    tests/windows/build-std.sh
-    tests/windows/with-clippy.sh cargo build {{ for_windows }} {{ host }}
-    MCP_BRIDGE_BIN={{ quote(target / "x86_64-pc-windows-gnu/debug/mcp-bridge-host.exe") }} \
-        tests/windows/with-clippy.sh tests/windows/with-wine.sh cargo test {{ for_windows }} {{ others }} \
+    toolchain/build-std.sh {{ windows }} 1
+    {{ unoptimized }} cargo build --target {{ windows }} {{ host }}
+    MCP_BRIDGE_BIN={{ quote(target / windows / "debug/mcp-bridge-host.exe") }} {{ unoptimized }} \
+        tests/windows/with-wine.sh cargo test --target {{ windows }} {{ others }} \
         --test trees --test splitting_commands --test serving -- {{ beyond_wine }}
 
-# Check that the process handling compiles for macOS
+# Check the types and lints for Windows; nothing is linked
+lint-windows:
+    toolchain/build-std.sh {{ windows }} 1
+    cargo clippy --target {{ windows }} {{ others }} --test trees --test serving -- {{ windows_lints }}
+    ZIG_TARGET=x86_64-windows-gnu CC_x86_64_pc_windows_gnu={{ zig_cc }} AR_x86_64_pc_windows_gnu='zig ar' \
+        cargo clippy {{ host }} --target {{ windows }} -- {{ windows_lints }}
+
+# The same for macOS
 macos:
     cargo clippy --package mcp-bridge-process --all-targets --target aarch64-apple-darwin -- -D warnings
+    ZIG_TARGET=aarch64-macos CC_aarch64_apple_darwin={{ zig_cc }} AR_aarch64_apple_darwin='zig ar' \
+        cargo clippy {{ host }} --target aarch64-apple-darwin -- -D warnings

@@ -57,7 +57,7 @@ need_target() {
 
 need_node() {
     node -e 'process.exit(process.features.typescript ? 0 : 1)' 2>/dev/null ||
-        get tools "nvm install 22 (or any Node from 22.18 on)" "nodejs=22"
+        get tools "nvm install 22 (or any Node from 22.19 on)" "nodejs=22"
 }
 
 # Each keeps a copy of the list that it installed, and installs again only when the list changes.
@@ -99,24 +99,37 @@ is_asked() {
 want cc:gcc
 ! has apt-get || [ -e /usr/include/stdio.h ] || packages="$packages libc6-dev"
 if is_asked test; then
-    want chromium:chromium curl:curl nginx:nginx-light openssl:openssl prometheus:prometheus ps:procps qemu-x86_64:qemu-user readelf:binutils
+    want buildah:buildah chromium:chromium curl:curl groff:groff-base nginx:nginx-light openssl:openssl prometheus:prometheus ps:procps qemu-x86_64:qemu-user readelf:binutils
 fi
 if is_asked test lint check layers links; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi
+if is_asked dist; then want qemu-aarch64:qemu-user unshare:util-linux; fi
 if is_asked fuzz; then want c++:g++; fi
 if is_asked windows; then want x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 'wine:wine wine64'; fi
 install_wanted
 
 need_target wasm32-unknown-unknown
 if is_asked macos; then need_target aarch64-apple-darwin; fi
-# conda-forge has no standard library for MinGW, so the recipe builds one from source.
-if is_asked windows; then need_target x86_64-pc-windows-gnu rust-src; fi
+# For these targets, conda-forge may lack the standard library, so their recipes build one from source.
+if is_asked windows lint-windows; then need_target x86_64-pc-windows-gnu rust-src; fi
+if is_asked dist; then need_target aarch64-unknown-linux-gnu rust-src; fi
+# A binary for one's own machine can do without Zig.
+if is_asked test dist macos lint-windows || { is_asked build bench profile soak && [ "$(uname)" = Linux ] && has micromamba; }; then
+    has zig || get tools "install Zig 0.15, from your system's packages or from its makers" zig=0.15
+fi
+if is_asked dist && [ ! -d "$cache/sysroots" ]; then
+    get sysroots "install micromamba" sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17
+fi
+if is_asked test; then
+    has kube-apiserver || get tools "install kube-apiserver, kubectl and etcd" kubernetes-server=1.34 kubernetes-client=1.34 etcd
+fi
 if is_asked lint check; then
+    has actionlint || get tools "install actionlint, from your system's packages or from its makers" actionlint
     has shellcheck || get tools "apt-get install shellcheck (or brew install shellcheck)" shellcheck
     has cargo-deny || get tools "cargo install --locked cargo-deny" cargo-deny
 fi
-if is_asked test lint check wasm released soak bench; then need_node_modules; fi
-if is_asked dist layers links; then need_node; fi
+if is_asked test lint check wasm released soak bench dist; then need_node_modules; fi
+if is_asked layers links; then need_node; fi
 if is_asked test lint check fmt dist; then need_python_packages; fi
 
 has just || has micromamba || cargo install --debug --locked --root "$cache/tools" just

@@ -57,15 +57,16 @@ fn build_guest(workspace: &Path, out: &Path) -> Result<PathBuf> {
     Ok(target_dir.join(WASM_TARGET).join("component/mcp_bridge_guest.wasm"))
 }
 
-/// For any CPU of the target, not the one that builds. The result is empty for another architecture,
+/// For any CPU of the target, not the one that builds. The result is empty for an architecture
 /// for which this compiler has no back end; the host then compiles at its first start.
 fn precompile(component: &[u8]) -> Result<Vec<u8>> {
-    if env::var("CARGO_CFG_TARGET_ARCH")? != env::consts::ARCH {
+    let arch = env::var("CARGO_CFG_TARGET_ARCH")?;
+    if arch != env::consts::ARCH && !(arch == "aarch64" && cfg!(feature = "precompile-aarch64")) {
         return Ok(Vec::new());
     }
     let mut config = settings::config();
     config.target(&env::var("TARGET")?)?;
-    if env::consts::ARCH == "x86_64" {
+    if arch == "x86_64" {
         for feature in ["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"] {
             // SAFETY: wasmtime refuses to load the result on a CPU that lacks one of these.
             #[allow(unsafe_code)]

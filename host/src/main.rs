@@ -69,10 +69,12 @@ fn run(command: Command) -> Result<i32> {
             Ok(0)
         }
         Command::Doctor(doctor) => doctor::run(doctor.0.into_plan()?),
+        Command::Install(install) => install.0.run().map(|()| 0),
         Command::Pins(pins) => commands::pins::run(&pins.into_review()).map(|()| 0),
         Command::Keys(keys) => keys.run().map(|()| 0),
         Command::Access(access) => access.run(),
         Command::Completions { shell } => cli::print_completions(shell).map(|()| 0),
+        Command::ManPages { folder } => cli::write_man_pages(&folder).map(|()| 0),
         Command::DemoServer => demo::serve().map(|()| 0),
     }
 }

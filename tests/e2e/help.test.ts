@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { runToEnd } from "../support/bridge.ts";
 
-for (const verb of [[], ["connect"], ["serve"], ["stdio"], ["edge"], ["doctor"], ["login"], ["logout"], ["pins"]]) {
+for (const verb of [[], ["connect"], ["serve"], ["stdio"], ["edge"], ["doctor"], ["login"], ["logout"], ["pins"], ["install"]]) {
   test(`${verb} --help fits a screen, and has examples`, async (t) => {
     const { code, stdout } = await runToEnd(t, [...verb, "--help"]);
     const lines = stdout.trimEnd().split("\n");

@@ -11,7 +11,7 @@ const cwd = resolve(import.meta.dirname, "../..");
 function commandsOf(recipe) {
   const { stderr, status } = spawnSync("just", ["--dry-run", recipe], { cwd, encoding: "utf8" });
   assert.equal(status, 0, stderr);
-  const commands = [...stderr.matchAll(/cargo ((?:build|test|clippy) .*?)(?: -- | "\$@"|$)/gm)].map(([, words]) => words.replace("clippy", "check"));
+  const commands = [...stderr.matchAll(/cargo ((?:build|rustc|test|clippy) .*?)(?: -- | "\$@"|$)/gm)].map(([, words]) => words.replace("clippy", "check"));
   assert.ok(commands.length, `${recipe} runs cargo`);
   return commands.filter((words) => !words.includes("--manifest-path")).map((words) => words.split(/ +/));
 }
@@ -32,7 +32,7 @@ function buildsOf(crate, recipes) {
 
 for (const crate of ["cranelift_codegen", "wasmtime"]) {
   test(`${crate} is compiled once for the release, once for all other recipes, and not for the core's tests`, () => {
-    const recipes = [["build"], ["demo", "check", "windows", "macos"], ["guest"]];
+    const recipes = [["build"], ["demo", "check", "windows", "lint-windows", "macos"], ["guest"]];
     assert.deepEqual(recipes.map((names) => buildsOf(crate, names)), [1, 1, 0]);
   });
 }

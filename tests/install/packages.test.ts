@@ -1,56 +1,120 @@
 // Each way to install, outside the checkout. What is installed joins the official client to a real server.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { createServer } from "node:http";
 import { dirname, join, resolve } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { connectClient } from "../interop/clients.ts";
 import { BRIDGE, serve } from "../support/bridge.ts";
 import { MODERN } from "../support/messages.ts";
-import { scratchDir } from "../support/scratch.ts";
+import { scratchDir, scratchFile } from "../support/scratch.ts";
 
 const ROOT = resolve(import.meta.dirname, "../..");
 const EVERYTHING = [process.execPath, fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"))];
 const PYTHON = process.env.MCP_BRIDGE_PYTHON ?? "python3";
+const run = (command, args, options) => execFileSync(command, args, { encoding: "utf8", ...options });
+const NATIVE = run("rustc", ["--print", "host-tuple"]).trim();
 
+// The other platforms have files that are no programs, so a wrong choice among the packages fails.
 const dist = scratchDir({ after });
-execFileSync(join(ROOT, "packaging/pack.sh"), [BRIDGE, dist]);
-const packed = (ending) => join(dist, readdirSync(dist).find((name) => name.endsWith(ending)));
+const others = ["aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"].filter((target) => target !== NATIVE);
+run(PYTHON, ["-B", join(ROOT, "packaging/pack.py"), dist, `${NATIVE}=${BRIDGE}`, ...others.map((target) => `${target}=${scratchFile({ after }, "no program")}`)]);
+const packed = (pattern) => join(dist, readdirSync(dist).find((name) => pattern.test(name)));
+const WHEEL = packed(new RegExp(`manylinux.*${NATIVE.split("-")[0]}\\.whl$`));
 
 async function assertBridges(t, command, args = ["stdio", "--translate", ...EVERYTHING]) {
-  const { call } = await connectClient(t, MODERN, { command: [...command, ...args] });
+  const { call, sdk } = await connectClient(t, MODERN, { command: [...command, ...args] });
   assert.equal(await call("echo", { message: "hello" }), "Echo: hello");
+  return sdk.transport;
 }
 
-test("the archive holds the binary, its core, the WIT, completions and the licence", async (t) => {
+test("the archive holds the binary, its core, the WIT, completions, man pages and the licences", async (t) => {
   const folder = scratchDir(t);
-  execFileSync("tar", ["-xzf", packed(".tar.gz"), "-C", folder, "--strip-components=1"]);
-  for (const file of ["LICENSE", "wit/core.wit", "wit/plugin/plugin.wit"]) assert.deepEqual(readFileSync(join(folder, file)), readFileSync(join(ROOT, file)));
-  assert.match(readFileSync(join(folder, "completions/mcp-bridge-host.zsh"), "utf8"), /^#compdef mcp-bridge-host/);
+  run("tar", ["-xzf", packed(new RegExp(`${NATIVE}\\.tar\\.gz$`)), "-C", folder, "--strip-components=1"]);
+  const read = (file) => readFileSync(join(folder, file), "utf8");
+  for (const file of ["LICENSE", "wit/core.wit", "wit/plugin/plugin.wit"]) assert.equal(read(file), readFileSync(join(ROOT, file), "utf8"));
+  assert.match(read("completions/_mcp-bridge-host"), /^#compdef mcp-bridge-host/);
+  for (const [page, word] of [["mcp-bridge-host", "doctor"], ["mcp-bridge-host-serve", "max-message"]]) {
+    const { stdout, stderr } = spawnSync("groff", ["-man", "-Tascii", "-P-cbou", "-rLL=999n", join(folder, `man/man1/${page}.1`)], { encoding: "utf8" });
+    assert.ok(stdout.includes(word) && !stderr, stderr);
+  }
+  // A library of the host, one of the core, one that carries another's code, and one that only the build uses.
+  const has = (text) => read("LICENSES.txt").includes(text);
+  assert.deepEqual(["\nwasmtime v", "\nchacha20poly1305 v", "Mozilla Public License Version 2.0", "BoringSSL", "\nclap_derive v"].map(has), [true, true, true, true, false]);
   const binary = join(folder, "mcp-bridge-host");
   await assertBridges(t, [binary]);
   await assertBridges(t, ["env", `MCP_BRIDGE_CACHE_DIR=${folder}`, binary, "run", join(folder, "bridge.wasm")]);
 });
 
-test("the binary looks for no library in the folders of the machine that built it", () => {
-  assert.doesNotMatch(execFileSync("readelf", ["--dynamic", BRIDGE], { encoding: "utf8" }), /RPATH|RUNPATH/);
+test("every package has its checksum, and Windows gets a zip file and its own wheel", () => {
+  const checked = run("sha256sum", ["--check", "SHA256SUMS"], { cwd: dist }).match(/^\S+(?=: OK$)/gm);
+  assert.deepEqual(checked.sort(), readdirSync(dist).filter((name) => name.startsWith("mcp")).sort());
+  for (const kind of [/windows-msvc\.zip$/, /win_amd64\.whl$/]) assert.match(run(PYTHON, ["-m", "zipfile", "--list", packed(kind)]), /\/mcp-bridge-host\.exe /);
 });
 
-test("npx runs the npm package", async (t) => {
-  const folder = scratchDir(t);
-  await assertBridges(t, ["env", "-C", folder, "npx", "--yes", "--offline", "--cache", folder, `file:${packed(".tgz")}`]);
+test("the binary needs only glibc 2.17, and auditwheel agrees with the wheel's tag", () => {
+  const dynamic = run("readelf", ["--dynamic", "--version-info", BRIDGE], { maxBuffer: Infinity });
+  assert.doesNotMatch(dynamic, /RPATH|RUNPATH|libgcc_s/);
+  assert.equal(Math.max(...[...dynamic.matchAll(/GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor))), 17);
+  const [, tag] = /consistent with the following platform tag: "(\w+)"/.exec(run(PYTHON, ["-m", "auditwheel", "show", WHEEL]).replace(/\s+/g, " "));
+  assert.ok(WHEEL.endsWith(`-${tag}.whl`), tag);
 });
 
-test("uvx runs the wheel", async (t) => {
-  const folder = scratchDir(t);
-  const uvx = [PYTHON, "-m", "uv", "tool", "run", "--offline", "--cache-dir", scratchDir(t), "--python", PYTHON];
-  await assertBridges(t, ["env", "-C", folder, ...uvx, "--from", packed(".whl"), "mcp-bridge-host"]);
+/** Offers the npm packages as a registry does, and gives the flags that lead npm there. */
+async function npmRegistry(t) {
+  const files = readdirSync(dist).filter((name) => name.endsWith(".tgz"));
+  const manifests = files.map((file) => ({ file, ...JSON.parse(run("tar", ["-xzOf", join(dist, file), "package/package.json"])) }));
+  assert.ok(manifests.every(({ scripts }) => !scripts));
+  const server = createServer(({ url, headers }, response) => {
+    const found = manifests.find(({ name, file }) => [name, file].includes(url.slice(1)));
+    if (!found) return response.writeHead(404).end();
+    const { name, version, file } = found;
+    const versions = { [version]: { ...found, dist: { tarball: `http://${headers.host}/${file}` } } };
+    response.end(url.endsWith(".tgz") ? readFileSync(join(dist, file)) : JSON.stringify({ name, "dist-tags": { latest: version }, versions }));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return ["--registry", `http://127.0.0.1:${server.address().port}`, "--noproxy=127.0.0.1", "--no-audit", "--no-update-notifier", "--ignore-scripts"];
+}
+
+test("npx fetches only this machine's binary, and runs it", async (t) => {
+  const cache = scratchDir(t);
+  await assertBridges(t, ["env", "-C", cache, "npx", "--yes", "--cache", cache, ...(await npmRegistry(t)), "mcp-bridge-host"]);
+  const modules = join(cache, "_npx", readdirSync(join(cache, "_npx"))[0], "node_modules");
+  const own = `mcp-bridge-host-linux-${process.arch}`;
+  assert.deepEqual(readdirSync(modules).filter((name) => name[0] !== "."), ["mcp-bridge-host", own]);
+  const command = join(modules, ".bin/mcp-bridge-host");
+
+  await t.test("the binary takes Node's place", async (t) => {
+    const { pid } = await assertBridges(t, [command]);
+    assert.equal(readlinkSync(`/proc/${pid}/exe`), join(modules, own, "mcp-bridge-host"));
+  });
+  await t.test("an older Node stays as its parent, and passes on signals and the exit code", async (t) => {
+    const older = [process.execPath, "--require", scratchFile(t, "delete process.execve"), command];
+    await assertBridges(t, older);
+    const server = 'trap "exit 7" TERM; kill $LAUNCHER; while :; do sleep 0.1; done';
+    assert.equal(spawnSync("sh", ["-c", 'export LAUNCHER=$$; exec "$@"', "sh", ...older, "stdio", "sh", "-c", server], { stdio: "ignore" }).status, 7);
+  });
+  await t.test("install warns that the cache may be cleared", () => {
+    assert.match(spawnSync(command, ["install", "cursor", "--dry-run", "--", "stdio", "cat"], { encoding: "utf8" }).stderr, /cache of npx or uvx/);
+  });
+  await t.test("with no binary, the command names the package that is missing", () => {
+    const { status, stderr } = spawnSync(process.execPath, [join(ROOT, "packaging/launcher.cjs")], { encoding: "utf8" });
+    assert.ok(status === 1 && stderr.includes(`${own} is not installed`), stderr);
+  });
 });
 
-test("pip installs the wheel", async (t) => {
+test("uvx chooses this machine's wheel, and runs it", async (t) => {
+  const uvx = [PYTHON, "-m", "uv", "tool", "run", "--offline", "--no-index", "--cache-dir", scratchDir(t), "--python", PYTHON];
+  await assertBridges(t, ["env", "-C", scratchDir(t), ...uvx, "--find-links", dist, "mcp-bridge-host"]);
+});
+
+test("pip does so too", async (t) => {
   const folder = scratchDir(t);
-  execFileSync(PYTHON, ["-m", "pip", "install", "--quiet", "--no-index", "--target", folder, packed(".whl")], { stdio: "pipe" });
+  run(PYTHON, ["-m", "pip", "install", "--quiet", "--no-index", "--find-links", dist, "--target", folder, "mcp-bridge-host"], { stdio: "pipe" });
   await assertBridges(t, [join(folder, "bin/mcp-bridge-host")]);
 });
 
@@ -62,6 +126,7 @@ for (const [processor, compiles] of process.arch === "x64" ? [["Nehalem", false]
     // A client would give up while the emulator compiles.
     execFileSync(emulated[0], [...emulated.slice(1), "connect", url], { input: "", stdio: "pipe" });
     await assertBridges(t, emulated, ["connect", url]);
+    await assertBridges(t, emulated);
     assert.equal(existsSync(join(cache, "compiled")), compiles);
   });
 }

@@ -117,6 +117,6 @@ pub(super) fn is_placeholder(text: &str) -> bool {
     name.is_some_and(|name| is_variable_name(name) && !name.contains(char::is_lowercase))
 }
 
-fn is_variable_name(text: &str) -> bool {
+pub(super) fn is_variable_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

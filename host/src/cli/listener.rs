@@ -191,7 +191,7 @@ impl ListenerFlags {
 
     /// For a bridge that holds credentials, and that `who` can reach.
     pub(super) fn expect_guard(&self, who: &str) -> Result<()> {
-        let advice = "set --api-key or --oauth-issuer, or confirm with --no-auth";
+        let advice = "set --api-key, --keys or --oauth-issuer, or confirm with --no-auth";
         let refusal = || usage(format!("{who} could use your credentials for the remote server; {advice}"));
         if self.is_open() && !self.no_auth { Err(refusal()) } else { Ok(()) }
     }
@@ -272,7 +272,8 @@ impl ListenerFlags {
             if holds_credentials {
                 self.expect_guard(who)?;
             }
-            warnings.push(format!("NO AUTHENTICATION: {who} can use this server; set --api-key or --oauth-issuer"));
+            warnings
+                .push(format!("NO AUTHENTICATION: {who} can use this server; set --api-key, --keys or --oauth-issuer"));
         }
 
         let rules = Rules {

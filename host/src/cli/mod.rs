@@ -13,6 +13,7 @@ mod doctor;
 mod edge;
 mod guard_check;
 mod home;
+mod install;
 mod interceptors;
 mod issuer;
 mod keys;
@@ -40,16 +41,17 @@ mod variables;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use access::AccessArgs;
-use anyhow::Result;
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use connect::ConnectArgs;
 use deferred::Deferred;
 use doctor::DoctorArgs;
 use edge::EdgeArgs;
+use install::InstallArgs;
 use keys::KeysArgs;
 pub(crate) use logging::LogFlags;
 use login::LoginArgs;
@@ -96,6 +98,8 @@ pub(crate) enum Command {
     Logout(Deferred<LoginArgs>),
     /// Check a server step by step, and report what fails
     Doctor(Deferred<DoctorArgs>),
+    /// Add the bridge to an editor's list of servers
+    Install(Deferred<InstallArgs>),
     /// Show the tools that --pin-tools withholds, and accept their changes
     Pins(PinsArgs),
     /// Add, list and revoke the named keys of --keys
@@ -106,6 +110,11 @@ pub(crate) enum Command {
     Completions {
         /// The shell to print the script for
         shell: Shell,
+    },
+    /// Write a man page for each verb
+    ManPages {
+        /// The folder to write them to
+        folder: PathBuf,
     },
     /// Run a verb with the core in a .wasm file, instead of the embedded one; the default verb is connect
     Run(RunArgs),
@@ -145,17 +154,19 @@ pub(crate) enum Verb {
 impl Cli {
     /// Exits if the command line is wrong, or asks for help.
     pub(crate) fn read() -> Command {
-        let mut definition = home::expand_in(Self::command());
-        let arguments = with_implied_verb(std::env::args_os().collect());
-        let words = OwnArguments::new(&Vec::from_iter(std::env::args_os()));
-        let matches = definition.try_get_matches_from_mut(&arguments);
+        let (mut definition, mut matches) = Self::matches(std::env::args_os().collect());
+        Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut definition).exit()).command
+    }
+
+    fn matches(arguments: Vec<OsString>) -> (clap::Command, ArgMatches) {
+        let (mut definition, words) = (home::expand_in(Self::command()), OwnArguments::new(&arguments));
+        let matches = definition.try_get_matches_from_mut(with_implied_verb(arguments));
         let has_failed = matches.as_ref().is_err_and(clap::Error::use_stderr);
         let advice = matches.as_ref().err().and_then(|error| other_bridges::advise(error, &definition));
         if let Some(error) = advice.or_else(|| words.find_split_value(has_failed)) {
             error.exit();
         }
-        let mut matches = matches.unwrap_or_else(|error| words.redact(error).exit());
-        Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut definition).exit()).command
+        (definition, matches.unwrap_or_else(|error| words.redact(error).exit()))
     }
 }
 
@@ -188,6 +199,11 @@ pub(crate) fn print_completions(shell: Shell) -> Result<()> {
     // For bash, clap_complete spells the hyphens of our name in two ways, and then finds no verb.
     let script = String::from_utf8(script)?.replace(&NAME.replace('-', "__subcmd__"), &NAME.replace('-', "__"));
     Ok(std::io::stdout().write_all(script.as_bytes())?)
+}
+
+pub(crate) fn write_man_pages(folder: &Path) -> Result<()> {
+    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 impl Verb {

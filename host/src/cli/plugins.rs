@@ -34,15 +34,21 @@ impl PluginFlags {
     }
 }
 
-/// A folder's name may have `=` in it, and a config anything at all.
 fn named(argument: &str) -> Result<PluginFile> {
-    let Some(start) = argument.to_ascii_lowercase().find(&format!("{EXTENSION}=")) else {
-        return Ok(PluginFile { file: home::expand(argument), config: "{}".into() });
+    let (file, config) = split(argument);
+    let config = match config.unwrap_or("{}") {
+        config if is_inline(config) => document::object_in_flag(config),
+        path => document::object_in_file(&home::expand(path)),
     };
-    let (file, config) = argument.split_at(start + EXTENSION.len());
-    let config = &config[1..];
-    let is_inline = config.trim().is_empty() || config.trim_start().starts_with(['{', '[']);
-    let config =
-        if is_inline { document::object_in_flag(config) } else { document::object_in_file(&home::expand(config)) };
     Ok(PluginFile { file: home::expand(file), config: config.with_context(|| format!("the config of {file}"))? })
+}
+
+/// The file and the config. A folder's name may have `=` in it, and a config anything at all.
+pub(super) fn split(argument: &str) -> (&str, Option<&str>) {
+    let end = argument.to_ascii_lowercase().find(&format!("{EXTENSION}=")).map(|start| start + EXTENSION.len());
+    end.map_or((argument, None), |end| (&argument[..end], Some(&argument[end + 1..])))
+}
+
+pub(super) fn is_inline(config: &str) -> bool {
+    config.trim().is_empty() || config.trim_start().starts_with(['{', '['])
 }

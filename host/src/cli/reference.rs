@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory, Subcommand};
 use regex_lite::Regex;
 
 use super::Cli;
@@ -67,7 +67,8 @@ fn page(root: &Command) -> String {
 fn flags<'a>(verbs: &[&'a Command]) -> Vec<Flag<'a>> {
     let mut flags = Vec::<Flag>::new();
     for verb in verbs {
-        for arg in verb.get_arguments().filter(|arg| !arg.is_hide_set() && !arg.is_global_set()) {
+        let is_everywhere = |arg: &Arg| ["help", "help_all", "version"].contains(&arg.get_id().as_str());
+        for arg in verb.get_arguments().filter(|arg| !arg.is_hide_set() && !is_everywhere(arg)) {
             let (heading, row) = (arg.get_help_heading().unwrap_or(GENERAL), row(arg));
             // A positional argument stays beside its verb's usage line.
             match flags.iter_mut().find(|flag| !arg.is_positional() && flag.heading == heading && flag.row == row) {
@@ -89,6 +90,12 @@ fn verb_section(verb: &Command, flags: &[Flag]) -> Vec<String> {
         flags.iter().filter(|flag| flag.verbs.contains(&name)).partition(|flag| flag.verbs.len() == 1);
     if !own.is_empty() {
         blocks.push(table(own.iter().map(|flag| flag.row.clone())));
+    }
+    let is_action = |action: &&Command| !super::Verb::has_subcommand(action.get_name());
+    for action in verb.get_subcommands().filter(is_action) {
+        blocks.push(format!("`{name} {}`: {}.\n", action.get_name(), about(action)));
+        let own = Vec::from_iter(action.get_arguments().filter(|arg| !arg.is_global_set()));
+        blocks.extend((!own.is_empty()).then(|| table(own.into_iter().map(row))));
     }
     if !shared.is_empty() {
         let link =
@@ -122,7 +129,8 @@ fn row(arg: &Arg) -> String {
         meaning += &format!(" Variable: `{}`.", variable.display());
     }
     let short = arg.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
-    let cells = [format!("{short}`{arg}`"), markdown(default.unwrap_or(stated)), meaning];
+    let name = if takes_value { arg.to_string() } else { arg.to_string().replace("...", "") };
+    let cells = [format!("{short}`{name}`"), markdown(default.unwrap_or(stated)), meaning];
     format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
 }
 
@@ -132,8 +140,7 @@ fn about(verb: &Command) -> String {
 
 /// Sets flags, variables, paths and quoted values as code, so that Markdown leaves their punctuation alone.
 fn markdown(help: &str) -> String {
-    let code =
-        r"(^| )('[^']+'|\{.*\}|--[a-z-]*(?: NAME| [a-z]+$)?|[$@]\{?[A-Z_]+\}?|(?:https:)?/[a-z/.]+|\.wasm|\S+\.\*)";
+    let code = r"(^| )('[^']+'|\{.*\}|--[a-z-]*(?: NAME| (?:ndjson|session))?|[$@]\{?[A-Z_]+\}?|(?:https:)?/[a-z/.]+|\.wasm|\S+\.\*)";
     Regex::new(code).unwrap().replace_all(help, "$1`$2`").into_owned()
 }
 

@@ -23,10 +23,10 @@ pub(super) struct SandboxFlags {
     /// Confine the server's process (Linux only); a .wasm server is always confined
     #[arg(long, help_heading = "Sandbox")]
     sandbox: bool,
-    /// Let a confined server read a folder; repeatable
+    /// Let a confined server read a folder or a file; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "FOLDER")]
     allow_read: Vec<PathBuf>,
-    /// Let a confined server read and write in a folder; repeatable
+    /// Let a confined server read and write a folder or a file; repeatable
     #[arg(long, help_heading = "Sandbox", value_name = "FOLDER")]
     allow_write: Vec<PathBuf>,
     /// Let a confined server reach a host, or :PORT on any host; repeatable

@@ -10,10 +10,11 @@ use crate::telemetry::log;
 
 pub(crate) const VERB: &str = "demo-server";
 
-pub(crate) fn print_example(url: &str) {
+pub(crate) fn print_example(url: &str, is_guarded: bool) {
     let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "curl", "version": "1" } });
     let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
-    log::announce(&format!("try it: curl -si {url} -H 'Content-Type: application/json' -d '{request}'"));
+    let key = if is_guarded { " -H 'Authorization: Bearer YOUR-KEY'" } else { "" };
+    log::announce(&format!("try it: curl -si {url}{key} -H 'Content-Type: application/json' -d '{request}'"));
 }
 
 /// Each request gets a thread. The scope waits for them, so that the end of stdin loses no answer.

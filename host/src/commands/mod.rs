@@ -5,6 +5,7 @@ pub(crate) mod bridge;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 mod edge;
+pub(crate) mod install;
 pub(crate) mod keys;
 pub(crate) mod login;
 mod patterns;

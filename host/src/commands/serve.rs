@@ -25,12 +25,12 @@ pub(super) async fn run(
     let (inbox, status) = (supervisor.driver.inbox.clone(), supervisor.driver.status.clone());
     shared.registry.send_replace(vec![Registered::new(&server, &status, &inbox).into()]);
     let forwarder = Forwarder::new(listener.forwarding(), shared.core.is_foreign, inbox, status);
-    let path = listener.path.clone();
+    let (path, is_guarded) = (listener.path.clone(), !listener.is_open());
     let front = HttpFront::start(listener, site, forwarder)?;
     let url = format!("{}{path}", front.origin);
     log::announce(&format!("listening on {url}"));
     if is_demo {
-        demo::print_example(&url);
+        demo::print_example(&url, is_guarded);
     }
     let outcome = supervisor.run_with_restarts(instance).await;
     tokio::join!(front.finish(Duration::ZERO), supervisor.driver.grants.wait_for_processes());

@@ -4,6 +4,7 @@ pub(crate) mod access;
 pub(crate) mod devproxy;
 pub(crate) mod document;
 pub(crate) mod edge;
+pub(crate) mod editor_file;
 pub(crate) mod files;
 pub(crate) mod grant_numbers;
 pub(crate) mod listener;

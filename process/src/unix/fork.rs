@@ -30,8 +30,9 @@ pub(super) fn under_watchdog(
             process::setsid()?;
         }
         let watchdog = process::getpid();
+        // Older qemu refuses this, as in a container for another processor. The process group is then the only hold.
         #[cfg(target_os = "linux")]
-        process::set_child_subreaper(Some(watchdog))?;
+        let _ = process::set_child_subreaper(Some(watchdog));
         // SAFETY: this process has one thread, and both sides go straight on to `exec`.
         let forked = unsafe { libc::fork() };
         if forked < 0 {

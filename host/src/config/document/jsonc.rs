@@ -20,7 +20,7 @@ const SYNTAX: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-pub(super) fn parse(text: &str) -> Result<Option<Node>, LineError> {
+pub(crate) fn parse(text: &str) -> Result<Option<Node>, LineError> {
     let parsed = parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
         .map_err(|error| LineError::new(error.line_display(), format!("invalid JSON: {}", error.kind())))?;
     Ok(parsed.value.map(|value| node(value, &Lines::new(text))))

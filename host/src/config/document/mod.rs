@@ -9,12 +9,14 @@ mod yaml;
 use std::fmt::Display;
 use std::path::Path;
 
+pub(crate) use self::toml::parse as parse_toml;
 use anyhow::{Result, anyhow};
+pub(crate) use jsonc::parse as parse_json;
 pub(crate) use node::{Node, Value, array, object, quote};
 
 use super::source::Source;
 
-const MAX_FILE: usize = 64 << 20;
+pub(crate) const MAX_FILE: usize = 64 << 20;
 
 /// Something that is wrong on a line of a file.
 pub(crate) struct LineError {

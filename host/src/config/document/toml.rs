@@ -6,7 +6,7 @@ use super::LineError;
 use super::lines::Lines;
 use super::node::{Node, Value};
 
-pub(super) fn parse(text: &str) -> Result<Option<Node>, LineError> {
+pub(crate) fn parse(text: &str) -> Result<Option<Node>, LineError> {
     let lines = Lines::new(text);
     let root = DeTable::parse(text).map_err(|error| {
         LineError::new(lines.at(error.span().unwrap_or_default().start), format!("invalid TOML: {}", error.message()))
