@@ -32,7 +32,9 @@ pub(crate) fn destination(text: &str) -> Result<Destination, &'static str> {
     }
     let url = Url::parse(&format!("http://{host}:1")).map_err(|_| FORM)?;
     let host = if wildcard.is_empty() { url.host_str() } else { url.domain().filter(|it| !it.starts_with('.')) };
-    Ok(Destination::Host(HostGrant { pattern: format!("{wildcard}{}", host.ok_or(FORM)?), port }))
+    // The URL has decoded it, and `%2A` must not become a wildcard.
+    let host = host.filter(|host| !host.contains(['*', ','])).ok_or(FORM)?;
+    Ok(Destination::Host(HostGrant { pattern: format!("{wildcard}{host}"), port }))
 }
 
 /// What both allow, and the grants of `own` that this cuts down.
@@ -114,7 +116,7 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused() {
-        let wildcards = ["*", "*.", "*..", "*a.b", "a.*.b", "*.:443", "*.10.0.0.1"];
+        let wildcards = ["*", "*.", "*..", "*a.b", "a.*.b", "*.:443", "*.10.0.0.1", "%2A", "\u{ff0a}a.b"];
         let others = ["", ":", ":0", ":65536", "443", "::1", "a:1:2", "a,b", "https://a", "a/b", "me@a", "a:"];
         for text in wildcards.into_iter().chain(others) {
             assert!(destination(text).is_err(), "{text}");

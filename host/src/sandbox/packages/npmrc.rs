@@ -90,14 +90,17 @@ impl Npmrc {
         self.0.iter().rev().find_map(|(key, value)| {
             let (place, kind) = key.rsplit_once(':')?;
             let scheme = [("_authToken", "Bearer"), ("_auth", "Basic")].into_iter().find(|(it, _)| *it == kind)?.1;
-            url.starts_with(&format!("{}/", place.trim_end_matches('/'))).then(|| format!("{scheme} {value}"))
+            // A variable that is not set can leave it with no host.
+            let place = Some(place.trim_end_matches('/')).filter(|place| !place.is_empty())?;
+            url.starts_with(&format!("{place}/")).then(|| format!("{scheme} {value}"))
         })
     }
 }
 
 fn is_kept(key: &str) -> bool {
     let is_of_scope = key.starts_with('@') && key.ends_with(":registry");
-    is_of_scope || key.starts_with("//") || KEYS.split_whitespace().any(|kept| kept == key)
+    let is_known = is_of_scope || key.starts_with("//") || KEYS.split_whitespace().any(|kept| kept == key);
+    is_known && !key.contains(['\r', '\n'])
 }
 
 fn key_of_variable(name: &str) -> Option<String> {
@@ -123,4 +126,21 @@ fn unquoted(written: &str) -> String {
     let in_single_quotes = || Some(written.strip_prefix('\'')?.strip_suffix('\'')?.to_owned());
     let bare = || written.split([';', '#']).next().unwrap_or_default().trim().to_owned();
     serde_json::from_str(written).ok().or_else(in_single_quotes).unwrap_or_else(bare)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_goes_only_to_the_host_that_its_key_names() {
+        let sent = |key: &str| Npmrc(vec![(key.into(), "a".into())]).registries().remove(0).authorization;
+        assert_eq!(sent("//registry.npmjs.org/:_authToken").as_deref(), Some("Bearer a"));
+        assert_eq!(sent("///:_authToken"), None);
+    }
+
+    #[test]
+    fn a_key_cannot_bring_a_line_of_its_own() {
+        assert!(is_kept("//a") && !is_kept("//a\nscript-shell"));
+    }
 }
