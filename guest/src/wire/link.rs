@@ -4,7 +4,7 @@
 use mcp_bridge_common::config::Limits;
 
 use super::{Frame, Id, Key, Kind, LineReader, Message};
-use crate::json::Json;
+use crate::json::Document;
 
 /// Translation and renaming make a message a little larger, and deeper, than a peer may send it.
 const SPARE_BYTES: usize = 1 << 20;
@@ -31,7 +31,7 @@ impl Reader {
         let read = |mut line: super::Collected| {
             let origin = line.as_mut().ok().filter(|line| !line.starts_with(b"{")).and_then(|line| {
                 let id = Vec::from_iter(line.drain(..=memchr::memchr(b'\t', line)?));
-                Key::of(Json::trusted(str::from_utf8(&id).ok()?.trim_end()))
+                Key::of(Document::parse(id, 1).ok()?.root())
             });
             let entry = Frame::parse(line, self.max_depth).entries.pop()?;
             let message = entry.or_else(|it| it.id.as_ref().map(|id| Message::error(id, &it.fault)).ok_or(())).ok()?;
@@ -50,5 +50,18 @@ pub(crate) fn line(message: Message, origin: Option<&Id>) -> Vec<u8> {
     match origin.filter(|_| message.kind() != Kind::Response) {
         Some(id) => format!("{}\t{}", id.text(), message.text()).into(),
         None => message.into_bytes(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_that_is_not_json_counts_as_none() {
+        for (id, origin) in [(r#""a""#, Some(Key::Text("a".into()))), (r#""\u12""#, None), ("\"", None), ("", None)] {
+            let line = format!("{id}\t{}\n", r#"{"jsonrpc":"2.0","method":"a"}"#);
+            assert_eq!(Reader::new(Limits::default()).push(line.as_bytes())[0].origin, origin);
+        }
     }
 }
