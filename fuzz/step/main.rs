@@ -2,21 +2,31 @@
 //!
 //! The tests' host holds it to `wit/core.wit`. Whatever it sends as a message must be JSON, and it must
 //! leave no client or process behind when it stops. Its memory must stay in proportion to its input.
+//! The host must be able to read its reports, and no call that a role denies may reach the server.
 
 #![no_main]
 
 mod payloads;
+#[path = "../../host/src/telemetry/activity/report.rs"]
+mod report;
+mod setup;
 #[path = "../../guest/tests/core/support/mod.rs"]
 mod support;
+#[path = "../../host/src/telemetry"]
+mod telemetry {
+    pub mod redaction;
+}
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
+use mcp_bridge_common::config::{LINK_METHOD, LINK_SESSION_HEADER};
 use mcp_bridge_guest::machine::{Event, FailureKind};
 use payloads::Payload;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
+use setup::Setup;
 use support::{Channel, EVENT_STREAM, Host, JSON, Peer, STDIO};
 
 /// A number picks from the channels, sessions or ids so far, the newest first.
@@ -43,6 +53,19 @@ enum Move {
         payload: Payload,
         times: u8,
     },
+    /// Each request gets a fitting answer, for so many rounds. Chance alone seldom gets past several handshakes.
+    ServersAnswer(u8),
+    MergerLinks {
+        is_session: bool,
+    },
+    MergerSays {
+        link: u8,
+        payload: Payload,
+    },
+    HostSays {
+        channel: u8,
+        news: u8,
+    },
     BecomesCaller(bool),
     Ends(u8),
     Fails(u8, u8),
@@ -53,12 +76,17 @@ enum Move {
 struct Scene {
     host: Host,
     config: Value,
+    has_catalog: bool,
     channels: Vec<Channel>,
+    /// Those that a merger has opened to this core.
+    links: Vec<Channel>,
     responded: BTreeSet<Channel>,
     ended: BTreeSet<Channel>,
     sessions: Vec<String>,
     /// Of the requests that the core has sent, to either side.
     ids: Vec<Value>,
+    /// The requests to servers since they last answered all.
+    asked: Vec<(Channel, Value)>,
     last_event: Option<String>,
 }
 
@@ -66,8 +94,8 @@ struct Scene {
 const FIXED_MEMORY: i64 = 1 << 20;
 const MEMORY_A_BYTE: i64 = 800;
 
-libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<Move>)| {
-    let mut scene = Scene::new(input.0);
+libfuzzer_sys::fuzz_target!(|input: (Setup, Vec<Move>)| {
+    let mut scene = Scene::new(&input.0);
     for next in input.1 {
         scene.look();
         scene.make(next);
@@ -81,7 +109,7 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<Move>)| {
     if scene.config["edge"].is_null() {
         // A remote server may still be silent about a farewell.
         let left = scene.host.stop();
-        assert!(left.iter().all(|peer| matches!(peer, Peer::Remote(_))), "{left:?}");
+        assert!(left.iter().all(|peer| matches!(peer, Peer::Remote(_) | Peer::Grant)), "{left:?}");
     }
 });
 
@@ -89,69 +117,84 @@ fn pick<T: Clone>(items: &[T], number: u8) -> Option<T> {
     items.iter().rev().nth(usize::from(number).checked_rem(items.len())?).cloned()
 }
 
-fn config([shape, option]: [u8; 2]) -> Value {
-    let options = [
-        json!({}),
-        json!({"serverEra": "legacy"}),
-        json!({"serverEra": "modern"}),
-        json!({"serverEra": "legacy", "timeout": 3, "maxInFlight": 2, "maxMessage": 400, "resumeBuffer": 100}),
-        json!({"stateless": true, "metrics": true}),
-        json!({"isolate": "session", "maxSessions": 2, "maxParked": 1}),
-        json!({"serverEra": "legacy", "maxMemory": 1 << 18, "timeout": 3, "hangTimeout": 2}),
-        json!({"transport": "sse-first"}),
-        json!({"denyTools": ["b*"], "trace": true}),
-        json!({"interceptors": [{"kind": "latency", "max": 1}, {"kind": "faults", "errorRate": 0.2}]}),
-    ];
-    let mut config = pick(&options, option).unwrap();
-    config["front"] = if shape & 1 == 0 { "http" } else { "stdio" }.into();
-    config["back"] = if shape & 2 == 0 { "process" } else { "remote" }.into();
-    config["logLevel"] = "none".into();
-    if shape == 6 {
-        config["edge"] = true.into();
-    }
-    config
-}
-
 impl Scene {
-    fn new(choice: [u8; 2]) -> Self {
-        let config = config(choice);
-        let secret = "s".repeat(32);
-        let variables = [("TARGET_URL", "http://server/mcp"), ("MCP_BRIDGE_SECRET", &secret), ("LOG_LEVEL", "none")];
-        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let host = match config["edge"].is_null() {
-            true => Host::new(&config),
-            false => Host::around(mcp_bridge_guest::for_request(&variables, &[0; 32]).unwrap()),
-        };
+    fn new(setup: &Setup) -> Self {
+        let (config, mut host) = setup.start();
+        if config["roles"] == true {
+            let callers = host.channel_of(setup::CALLERS);
+            (0..2).for_each(|caller| host.say(callers, setup::news(setup::CALLERS, caller)));
+        }
         let channels = Vec::from_iter((config["front"] == "stdio").then_some(STDIO));
-        let (responded, ended, sessions, ids, last_event) = Default::default();
-        Self { host, config, channels, responded, ended, sessions, ids, last_event }
+        let (links, responded, ended, sessions, ids, asked, last_event) = Default::default();
+        Self {
+            host,
+            config,
+            has_catalog: setup.has_catalog(),
+            channels,
+            links,
+            responded,
+            ended,
+            sessions,
+            ids,
+            asked,
+            last_event,
+        }
     }
 
     /// Reads all that the core has sent.
     fn look(&mut self) {
+        self.look_at_grants();
         let mut frames = Vec::new();
         while let Some(channel) = self.host.opened.pop_front() {
             self.channels.push(channel);
             if let Peer::Remote(fetch) = &self.host.wire(channel).peer
                 && fetch.method == "POST"
             {
-                frames.extend(fetch.body.clone().map(|body| String::from_utf8(body).unwrap()));
+                frames.extend(fetch.body.clone().map(|body| (channel, String::from_utf8(body).unwrap())));
             }
         }
         for &channel in &self.channels {
             let session = self.host.reply_header(channel, "mcp-session-id").map(String::from);
             self.sessions.extend(session.filter(|session| !self.sessions.contains(session)));
             let is_text = self.host.reply_header(channel, "content-type").is_some_and(|kind| kind.contains("plain"));
-            frames.extend(self.host.read_frames(channel, &mut self.last_event).into_iter().filter(|_| !is_text));
+            let read = self.host.read_frames(channel, &mut self.last_event);
+            frames.extend(read.into_iter().filter(|_| !is_text).map(|frame| (channel, frame)));
         }
-        for frame in frames {
+        for (channel, frame) in frames {
             if let Some((_, session)) = frame.strip_prefix("/message").and_then(|query| query.split_once('=')) {
                 self.sessions.push(session.into());
                 continue;
             }
-            serde_json::from_str::<IgnoredAny>(&frame).unwrap_or_else(|error| panic!("{error}: {frame}"));
-            let message = serde_json::from_str::<Value>(&frame).unwrap_or_default();
+            let has_origin = self.links.contains(&channel) && !frame.starts_with('{');
+            let frame = if has_origin { frame.split_once('\t').unwrap().1 } else { &frame };
+            serde_json::from_str::<IgnoredAny>(frame).unwrap_or_else(|error| panic!("{error}: {frame}"));
+            let message = serde_json::from_str::<Value>(frame).unwrap_or_default();
             self.ids.extend(message.get("method").and(message.get("id")).cloned());
+            // A merger leaves that to its members.
+            if self.config["roles"] == true && self.config["back"] != "merge" && channel % 2 == 1 {
+                assert!(
+                    message["method"] != "tools/call" || message["params"]["name"] != setup::DENIED_TOOL,
+                    "{frame}"
+                );
+            }
+            if channel % 2 == 1 && message.get("method").and(message.get("id")).is_some() {
+                self.asked.push((channel, message));
+            }
+        }
+    }
+
+    fn look_at_grants(&mut self) {
+        for (channel, grant) in Vec::from_iter(self.host.granted()) {
+            for line in self.host.read(channel).lines() {
+                let read = match grant {
+                    setup::REPORTS => serde_json::from_str::<report::Report>(line).map(drop),
+                    _ => serde_json::from_str::<IgnoredAny>(line).map(drop),
+                };
+                read.unwrap_or_else(|error| panic!("{error}: {line}"));
+            }
+            if grant == setup::CATALOG && self.host.exit_code.is_none() && self.ended.insert(channel) {
+                self.finish_body(channel, &setup::catalog(self.has_catalog).to_string());
+            }
         }
     }
 
@@ -181,6 +224,19 @@ impl Scene {
                     self.host.feed(channel, line.repeat(usize::from(times).min(1 + 50_000 / line.len())));
                 }
             }
+            Move::ServersAnswer(rounds) => (0..=rounds % 4).for_each(|_| self.answer_all()),
+            Move::MergerLinks { is_session } if takes_requests && self.config["edge"].is_null() => {
+                let headers = Vec::from_iter(is_session.then_some((LINK_SESSION_HEADER, "")));
+                let link = self.host.begin_request(LINK_METHOD, "/", &headers);
+                self.channels.push(link);
+                self.links.push(link);
+            }
+            Move::MergerSays { link, payload } => {
+                if let Some(link) = pick(&self.links, link).filter(|&link| self.may_speak(link)) {
+                    self.host.say(link, payload.text(&self.ids));
+                }
+            }
+            Move::HostSays { channel, news } => self.host_says(channel, news),
             Move::BecomesCaller(is_other) => self.host.caller = is_other.into(),
             Move::Ends(channel) => {
                 let has_begun = |&one: &Channel| !self.is_fetch(one) || self.responded.contains(&one);
@@ -194,7 +250,7 @@ impl Scene {
                 self.host.step(Vec::from_iter(event));
             }
             Move::Waits(time) => self.host.advance(Duration::from_millis(u64::from(time).pow(2) * 10)),
-            Move::ClientSays { .. } | Move::Requests { .. } => {}
+            Move::ClientSays { .. } | Move::Requests { .. } | Move::MergerLinks { .. } => {}
         }
     }
 
@@ -242,6 +298,10 @@ impl Scene {
         if !self.is_fetch(channel) {
             return self.host.say(channel, text);
         }
+        if self.host.fetch(channel).method == LINK_METHOD {
+            let origin = pick(&self.ids, status).filter(|_| is_stream).map_or(String::new(), |id| format!("{id}\t"));
+            return self.say_on_link(channel, origin + text);
+        }
         if self.responded.insert(channel) {
             let status = pick(&[503, 429, 405, 404, 401, 400, 202, 200, 200, 200], status).unwrap();
             self.host.respond(channel, status, &[if is_stream { EVENT_STREAM } else { JSON }, ("mcp-session-id", "1")]);
@@ -253,6 +313,36 @@ impl Scene {
         let first = if text.starts_with('/') { "event: endpoint".into() } else { format!("id: {status}") };
         if self.host.exit_code.is_none() {
             self.host.feed(channel, format!("{first}\ndata: {text}\n\n"));
+        }
+    }
+
+    fn answer_all(&mut self) {
+        for (channel, request) in std::mem::take(&mut self.asked) {
+            if self.host.exit_code.is_none() && self.may_speak(channel) {
+                self.server_says(channel, 0, false, &payloads::answer(&request).to_string());
+            }
+        }
+        self.look();
+    }
+
+    fn say_on_link(&mut self, link: Channel, line: String) {
+        if self.responded.insert(link) {
+            self.host.respond(link, 200, &[]);
+        }
+        if self.host.exit_code.is_none() {
+            self.host.say(link, line);
+        }
+    }
+
+    fn host_says(&mut self, channel: u8, news: u8) {
+        let is_list = |&one: &Channel| self.is_fetch(one) && self.host.fetch(one).grant == setup::MEMBERS;
+        let lists = self.channels.iter().copied().filter(is_list).map(|one| (one, setup::MEMBERS));
+        let open = Vec::from_iter(self.host.granted().chain(lists).filter(|&(one, _)| self.may_speak(one)));
+        let Some((channel, grant)) = pick(&open, channel) else { return };
+        let line = setup::news(grant, news).to_string();
+        match grant {
+            setup::MEMBERS => self.say_on_link(channel, line),
+            _ => self.host.say(channel, line),
         }
     }
 

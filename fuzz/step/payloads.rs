@@ -31,12 +31,14 @@ pub struct Stock {
     is_modern: bool,
 }
 
+const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 const PLACES: &str = "id method params result error params/_meta params/name params/uri params/requestId \
     params/progressToken params/_meta/progressToken params/capabilities params/protocolVersion params/task \
     params/requestState params/inputResponses params/notifications params/arguments params/level params/taskId \
     result/_meta result/capabilities result/tools result/nextCursor result/resultType result/inputRequests \
     result/requestState result/protocolVersion result/supportedVersions result/structuredContent result/task \
-    error/code error/data";
+    error/code error/data params/_meta/traceparent params/cursor params/ref params/arguments/name \
+    params/arguments/query result/content result/contents result/resources result/prompts result/instructions";
 
 impl Payload {
     pub fn text(&self, ids: &[Value]) -> String {
@@ -65,6 +67,21 @@ impl Payload {
     }
 }
 
+/// That of a server of both eras that works.
+pub fn answer(request: &Value) -> Value {
+    let (id, resources) = (&request["id"], json!([{"uri": "file:///a"}]));
+    let body = match request["method"].as_str().unwrap_or_default() {
+        "initialize" => return initialize_result(id),
+        "server/discover" => json!({"supportedVersions": [MODERN], "capabilities": capabilities()}),
+        "tools/list" => tools(&["a", "b", "a b"]),
+        "tools/call" => json!({"content": resources}),
+        "resources/list" => json!({"resources": resources}),
+        "resources/read" => json!({"contents": resources}),
+        _ => json!({}),
+    };
+    result(id, body)
+}
+
 fn repeated(entry: &str, count: usize) -> String {
     format!("[{}]", vec![entry; count].join(","))
 }
@@ -91,7 +108,7 @@ impl Stock {
             let input = json!({"type": "object", "properties": {"a": {"type": "string", "x-mcp-header": "A"}}});
             json!({"name": "a", "inputSchema": input, "outputSchema": {"type": "array"}})
         };
-        let message = match self.kind % 32 {
+        let message = match self.kind % 44 {
             0 => initialize(LEGACY),
             1 => initialize("2025-03-26"),
             2 => initialized(),
@@ -127,7 +144,19 @@ impl Stock {
             }
             29 => error(&asked, -32601),
             30 => error(&asked, -32022),
-            _ => error(&asked, -32020),
+            31 => error(&asked, -32020),
+            32 => call(id, "m__a"),
+            33 => request(id, "tools/call", json!({"name": "search_tools", "arguments": {"query": "a"}})),
+            34 => request(id, "tools/call", json!({"name": "call_tool", "arguments": {"name": "m__a"}})),
+            35 => request(id, "tools/call", json!({"name": "a", "arguments": {}, "_meta": {"traceparent": PARENT}})),
+            36 => request(id, "resources/list", json!({})),
+            37 => request(id, "resources/read", json!({"uri": "merged://m/file:///a"})),
+            38 => request(id, "resources/subscribe", json!({"uri": "merged://m/file:///a"})),
+            39 => request(id, "prompts/get", json!({"name": "m__a"})),
+            40 => request(id, "completion/complete", json!({"ref": {"type": "ref/prompt", "name": "m__a"}})),
+            41 => result(&asked, json!({"resources": [resource()], "contents": [resource()], "nextCursor": "a"})),
+            42 => result(&asked, tools(&["a", "b", "a b"])),
+            _ => error(&asked, mcp_bridge_common::code::UNREACHABLE),
         };
         if self.is_modern && message.get("method").is_some() { modern(message) } else { message }
     }
