@@ -153,10 +153,12 @@ profile *args: build
 soak calls="1000000": build
     cd tests && SOAK_CALLS=$1 node --test-reporter=spec soak/faults.test.ts
 
-# Fuzz one target of fuzz/: json, framing, texts or step
+# Fuzz one target of fuzz/, starting from its seeds
 fuzz name seconds="600":
-    cargo fuzz run --sanitizer none --debug-assertions --target-dir {{ fuzz_target }} "$1" -- \
-        -dict=fuzz/words.dict -max_total_time="$2" -timeout=10
+    mkdir -p "fuzz/corpus/$1"
+    cargo fuzz run --sanitizer none --debug-assertions --target-dir {{ fuzz_target }} "$1" \
+        "fuzz/corpus/$1" $(ls -d "fuzz/seeds/$1" 2>/dev/null) -- \
+        -dict=fuzz/words.dict -max_total_time="$2" -timeout=10 -len_control=0
 
 # On x86-64 Linux: build for both processors, run both on glibc 2.17, and pack them in the target folder's dist
 dist: build aarch64

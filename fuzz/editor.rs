@@ -34,7 +34,10 @@ fn edit(editor: Editor, text: &str, words: &str) {
     let entry = NewEntry { command: command.clone(), args: args.into(), env, inherited };
     let parse = |text: &str| EditorFile::parse(editor, text).unwrap_or_else(|error| panic!("{error}: {text:?}"));
 
-    let added = file.with(name, &entry).expect("it cannot be added");
+    let added = match file.with(name, &entry) {
+        Err(error) if error.to_string().contains("is in braces") => return,
+        added => added.expect("it cannot be added"),
+    };
     assert_eq!(parse(&added).command_of(name).as_deref(), Some(&words[1..]), "another command: {added:?}");
     let removed = parse(&added).without(name).expect("it cannot be removed");
     assert_eq!(parse(&removed).command_of(name), None, "it is still there: {removed:?}");

@@ -64,7 +64,7 @@ fn precompile(component: &[u8]) -> Result<Vec<u8>> {
     if arch != env::consts::ARCH && !(arch == "aarch64" && cfg!(feature = "precompile-aarch64")) {
         return Ok(Vec::new());
     }
-    let mut config = settings::config();
+    let mut config = settings::config(env::var_os("CARGO_CFG_WINDOWS").is_some());
     config.target(&env::var("TARGET")?)?;
     if arch == "x86_64" {
         for feature in ["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"] {

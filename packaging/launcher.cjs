@@ -12,7 +12,7 @@ const isWindows = process.platform === "win32";
 
 /** @returns {string} */
 function findBinary() {
-  const wanted = `${NAME}-${process.platform}-${process.arch}`;
+  const wanted = `${NAME}-${isWindows ? "windows" : process.platform}-${process.arch}`;
   try {
     return require.resolve(`${wanted}/${NAME}${isWindows ? ".exe" : ""}`);
   } catch {

@@ -23,8 +23,11 @@ def pack_npm(release: Release, stage: Path, out: Path) -> None:
         shutil.copy(ROOT / "LICENSE", stage / name)
         output_of("npm", "pack", "--silent", "--pack-destination", out, stage / name)
 
+    # npm's filter for spam often refuses a new name that has "win32" in it.
     names = [
-        f"{NAME}-{binary.platform.npm_os}-{binary.platform.npm_cpu}"
+        f"{NAME}-{binary.platform.npm_os}-{binary.platform.npm_cpu}".replace(
+            "win32", "windows"
+        )
         for binary in release.binaries
     ]
     for name, binary in zip(names, release.binaries, strict=True):

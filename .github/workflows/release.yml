@@ -9,6 +9,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # The version that ./x installs.
+  RUSTUP_TOOLCHAIN: 1.96.0
+
 defaults:
   run:
     shell: bash
@@ -24,6 +28,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Allow user namespaces, for the sandbox and the emulator
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --target wasm32-unknown-unknown,aarch64-unknown-linux-gnu
       - run: ./x test
       - run: ./x dist
       - uses: actions/upload-artifact@v7
@@ -70,7 +75,7 @@ jobs:
         with: { persist-credentials: false }
       - uses: actions/setup-node@v6
         with: { node-version: 22 }
-      - run: rustup toolchain install
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --target wasm32-unknown-unknown
       - run: cargo build --locked --release --package mcp-bridge-host
       - run: cargo test --locked --package mcp-bridge-guest
       - run: cargo test --locked --package mcp-bridge-process
@@ -94,7 +99,7 @@ jobs:
         with: { pattern: binary-*, path: binaries }
       - name: Make the archives, the npm packages and the wheels
         run: |
-          rustup toolchain install
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
           python3 -m venv venv
           venv/bin/pip install "$(grep '^wheel==' tests/interop/requirements.txt)"
           chmod +x binaries/*/*
@@ -136,11 +141,12 @@ jobs:
       - name: Publish to npm, with the binaries before the package that needs them
         run: |
           for package in ./dist/mcp-bridge-host-[a-z]*.tgz "./dist/mcp-bridge-host-${TAG#v}.tgz"; do
-            npm publish "$package"
+            id=$(tar -xzOf "$package" package/package.json | jq -r '.name + "@" + .version')
+            [ -n "$(npm view "$id" version 2>/dev/null)" ] || npm publish "$package"
           done
       - run: mkdir wheels && cp dist/*.whl wheels
       - uses: pypa/gh-action-pypi-publish@release/v1
-        with: { packages-dir: wheels }
+        with: { packages-dir: wheels, skip-existing: true }
       - name: Publish the image and the release
         env:
           GH_TOKEN: ${{ github.token }}

@@ -50,6 +50,14 @@ pub fn folded(text: &str) -> Vec<char> {
     text.chars().map(fold).flat_map(char::to_lowercase).collect()
 }
 
+/// For comparing. `str::to_lowercase` tells a final sigma from another, and takes 6 kB of the core to do so.
+pub fn lower_case(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.chars().flat_map(char::to_lowercase).map(|letter| if letter == 'ς' { 'σ' } else { letter }).collect()
+}
+
 /// Refuses what its author may take for a pattern, and would match nothing: a denial must not lapse.
 pub fn check_tool_glob(glob: &str) -> Result<(), String> {
     if glob.is_empty() || glob.trim() != glob {

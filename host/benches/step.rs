@@ -42,7 +42,7 @@ struct Rig {
 }
 
 fn main() -> Result<()> {
-    let mut config = settings::config();
+    let mut config = settings::config(cfg!(windows));
     if std::env::var_os("MCP_BRIDGE_PERF_MAP").is_some() {
         config.profiler(ProfilingStrategy::PerfMap);
     }

@@ -62,7 +62,9 @@ test("the image's own command serves both eras, not as root, and trusts the base
   }
   const listener = readFileSync("/proc/net/tcp", "utf8").split("\n").map((line) => line.trim().split(/\s+/))
     .find(([, address]) => address === `00000000:${port.toString(16).toUpperCase().padStart(4, "0")}`);
-  assert.equal(listener[7], "65532", "the user who owns the listening socket");
+  // Without root, buildah maps the image's user to one of ours in /etc/subuid.
+  if (process.getuid() === 0) assert.equal(listener[7], "65532", "the user who owns the listening socket");
+  else assert.ok(![0, process.getuid()].includes(Number(listener[7])), "the image runs as its own user");
 });
 
 test("the image for the other processor builds with no emulator, and holds its binary and the licences", async () => {

@@ -92,13 +92,15 @@ for (const [editor, original] of [
   ["vscode", '{"servers": null}'],
   ["codex", "# Nothing yet."],
   ["codex", "[mcp_servers]\n"],
-  ["codex", 'mcp_servers = { old = { command = "x" } }\n# The end.\n'],
+  ["codex", 'a = """x\ny"""\r\n'],
+  ["vscode", '{"cut": "\\ud83d", "servers": {}, "whole": "\\ud83d\\ude00 \\\\ud83d \\ude00"}'],
   ["codex", 'mcp_servers.old.command = "x"\n[other]\n'],
 ]) {
   test(`${editor}: ${JSON.stringify(original)} takes an entry`, async (t) => {
     const { home, install, read } = user(t, { [FILES[editor]]: original });
     await install([editor, "--", "stdio", BRIDGE, "demo-server"]);
     assert.equal((await home.examine(FILES[editor]))["mcp-bridge"].tools, 2);
+    assert.equal(read(editor).split("ud83d").length, original.split("ud83d").length);
     await install([editor, "--undo"]);
     assert.equal(read(editor), original);
   });
@@ -112,6 +114,8 @@ for (const [editor, original, cause] of [
   ["cursor", '{"mcpServers": {},\n"mcpServers": {}}', /line 2: `mcpServers` is on line 1 already/],
   ["cursor", Buffer.from("\ufeff{}", "utf16le"), /save it as UTF-8/],
   ["cursor", '{"mcpServers": {"mcp-example-com": {"url": "SECRET"}}}', /another server named mcp-example-com/],
+  ["cursor", '{"McpServers": null}', /but not `McpServers`/],
+  ["codex", 'mcp_servers = { old = { command = "SECRET" } }', /is in braces/],
   ["codex", 'a = 1\nb = "SECRET', /config\.toml, line 2: invalid TOML/],
 ]) {
   test(`a file is refused, and left alone: ${cause.source}`, async (t) => {
@@ -126,13 +130,16 @@ for (const [editor, original, cause] of [
 for (const [line, cause] of [
   ["cursor", /required/],
   ["emacs -- connect URL", /claude-desktop, claude-code, cursor, vscode, codex/],
-  ["cursor -- URL", /for a URL, use: connect URL/],
+  ["cursor -- URL", /give `connect URL` or `stdio COMMAND`/],
   ["cursor -- connect", /needs a URL/],
   ["cursor -- connect 'URL'", /must begin with http/],
   ["cursor -- connect URL --haeder a:b", /--haeder/],
   ["cursor -- connect URL -H Authorization: Bearer KEY", /split at a space/],
   ["cursor -- connect URL --port 0", /leave out --port/],
-  ["cursor -- serve --demo", /must be connect or stdio/],
+  ["cursor -- serve --demo", /over stdio/],
+  ["cursor connect URL -H nocolon", /Name: /],
+  ["cursor -- connect URL --merge", /--servers/],
+  ["cursor -- connect --merge --servers absent.json", /cannot read/],
   ["cursor --name ../x -- connect URL", /letters, digits/],
   ["cursor --env KEY -- connect URL", /NAME=VALUE/],
 ]) {
@@ -166,7 +173,7 @@ test("the entry runs from another folder, though its paths were relative", async
 });
 
 test("a core, a plugin, its config and a credential's file get their full paths too", async (t) => {
-  const { home, install, entries } = user(t, { key: "Bearer 1" });
+  const { home, install, entries } = user(t, { key: "Bearer 1", "a.json": {} });
   await install(["cursor", "--", "run", "core.wasm", URL, "--auth", "@key", "--plugin", "a.wasm=a.json", "--plugin", "b.wasm={}", "--ca-file", "${userHome}/ca"]);
   const full = ["run", "/core.wasm", URL, "--auth", "@/key", "--plugin", "/a.wasm=/a.json", "--plugin", "/b.wasm={}", "--ca-file", "${userHome}/ca"];
   assert.deepEqual(entries()["mcp-example-com"].args.map((word) => word.replaceAll(home.root, "")), full);
@@ -192,7 +199,8 @@ test("--dry-run shows only the new entry, and writes nothing", async (t) => {
   const { home, install, read } = user(t, { [FILES.cursor]: original });
   const { stdout } = await install(["cursor", "--dry-run", ...CONNECT]);
   assert.deepEqual(JSON.parse(stdout.slice(stdout.indexOf("{"))).mcpServers, { "mcp-example-com": { type: "stdio", command: realpathSync(BRIDGE), args: CONNECT.slice(1) } });
-  await install(["codex", "--dry-run", ...CONNECT]);
+  await install(["codex", "--dry-run", ...CONNECT, "--record", "a", "--audit", "c", "--log-file", "d"]);
+  await install(["codex", "--dry-run", ...CONNECT, "--pin-tools", "b"]);
   assert.deepEqual([read("cursor"), readdirSync(home.root, { recursive: true })], [original, [".cursor", FILES.cursor]]);
 });
 
@@ -206,6 +214,30 @@ test("entries that are added at once all arrive, a repeat changes nothing, and e
   await install(["cursor", "--undo"]);
   assert.deepEqual(Object.keys(entries()).sort(), ["a", "c", "d"]);
   assert.match((await attempt(["cursor", "--undo", "--name", "b"])).stderr, /nothing to undo/);
+});
+
+test("--undo cuts only the lines of the entry from TOML, wherever they have come to stand", async (t) => {
+  const { home, install, read } = user(t, { [FILES.codex]: "# Last.\n" });
+  await install(["codex", "--name", "a", ...CONNECT]);
+  home.write({ [FILES.codex]: `${read("codex").replace("args = [", "args = [\n")}\n[later]\nb = 1\n\n[mcp_servers.a.env]\nC = "d"\n` });
+  await install(["codex", "--undo"]);
+  assert.equal(read("codex"), "# Last.\n\n[later]\nb = 1\n");
+});
+
+test("another --env is no repeat, and --undo for another editor keeps the backup", async (t) => {
+  const { install, attempt } = user(t);
+  await install(["vscode", "--file", "f", "--env", "A=old", ...CONNECT]);
+  assert.match((await attempt(["vscode", "--file", "f", "--env", "A=new", ...CONNECT])).stderr, /another server named/);
+  assert.match((await attempt(["cursor", "--file", "f", "--undo"])).stderr, /has no mcp-example-com for Cursor/);
+  await install(["vscode", "--file", "f", "--undo"]);
+});
+
+test("the variables that a list of servers names are passed on too, or warned of", async (t) => {
+  const { install, read } = user(t, { "team.json": { mcpServers: { a: { url: URL, headers: { a: "${ONE}", b: "${env:TWO}${THREE:-3}" } } } } });
+  const merge = ["--", "connect", "--merge", "--servers", "team.json"];
+  await install(["codex", ...merge]);
+  assert.match(read("codex"), /env_vars = \["ONE", "THREE", "TWO"\]/);
+  assert.match((await install(["claude-desktop", ...merge])).stderr, /give it with --env ONE=VALUE/);
 });
 
 test("--undo leaves an entry that the user has made into something else", async (t) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { serveScripted } from "../support/children.ts";
 import { post, Reply } from "../support/http-client.ts";
-import { callTool, echo, initialize, INITIALIZED, sample, success, textOf, TOOLS_CHANGED } from "../support/messages.ts";
+import { callTool, echo, initialize, INITIALIZED, sample, success, textOf, textResult, TOOLS_CHANGED } from "../support/messages.ts";
 import { until } from "../support/wait.ts";
 
 async function openOldSession(url) {
@@ -16,6 +16,17 @@ async function openOldSession(url) {
   await send(INITIALIZED);
   return { stream, endpoint, send };
 }
+
+test("the answers to calls that finish after SIGTERM still go out on the stream", async (t) => {
+  const { origin, child, bridge } = await serveScripted(t, ["--drain-timeout", "60"]);
+  const { stream, send } = await openOldSession(`${origin}/sse`);
+  const [ids, calls] = [[1, 2, 3, 4, 5], []];
+  for (const id of ids) calls.push(await send(callTool(id, `work${id}`)).then(() => child.call(`work${id}`)));
+  bridge.child.kill("SIGTERM");
+  await bridge.logged(/got SIGTERM/);
+  for (const call of calls) child.send(textResult(call, "finished"));
+  for (const id of ids) assert.equal(textOf(await stream.answer(id)), "finished");
+});
 
 test("two 2024-11-05 clients get their own answers, and the broadcasts", async (t) => {
   const { origin, child } = await serveScripted(t);

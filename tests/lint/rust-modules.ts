@@ -88,8 +88,8 @@ class SourceFile {
     // Several declarations of one name, each for its own platform, count as one module.
     const child = parent.children.get(name) ?? new Module(name, parent);
     if (!attributes.some((attribute) => /^cfg\((all\()?test\b/.test(attribute))) parent.children.set(name, child);
-    if (opener === "{") return this.readModule(child, join(folder, name));
     const given = attributes.flatMap((attribute) => /^(?:cfg_attr\(.*,)?path="(.*)"/.exec(attribute)?.[1] ?? []);
+    if (opener === "{") return this.readModule(child, join(folder, given[0] ?? name));
     const usual = [join(folder, `${name}.rs`), join(folder, name, "mod.rs")].filter(existsSync);
     const files = given.length ? given.map((path) => join(dirname(this.#file), path)) : usual;
     if (!files.length) throw new Error(`${this.#file} declares the module ${name}, which has no file`);

@@ -93,6 +93,8 @@ export const SETUPS: Record<string, Setup> = {
     replace: { "TARGET_URL=https://example.com/mcp": "TARGET_URL=http://127.0.0.1:9000/mcp" },
     notes: {
       "build.sh": BUILDS,
+      "./x dist": BUILDS,
+      "buildah build": { skip: "it pulls a base image; the deploy suite builds on a stand-in" },
       "cp .dev.vars.example": { before: "cd examples/edge/workerd" },
       "wrangler@": FETCHES,
       // Our host stands in for wrangler, with the same variables.

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use mcp_bridge_common::config::Limits;
+use mcp_bridge_common::glob;
 use regex_lite::{Regex, RegexBuilder};
 
 use super::interceptor::{Emitted, Held, Interceptor};
@@ -61,7 +62,7 @@ impl Mock {
             ))
         };
         Some(Self {
-            fragment: text("fragment").map(|fragment| fragment.to_lowercase()),
+            fragment: text("fragment").map(|fragment| glob::lower_case(&fragment)),
             regex: text("regex")
                 .map(|regex| RegexBuilder::new(&regex).case_insensitive(true).build())
                 .transpose()
@@ -147,7 +148,7 @@ impl Mocks {
 
     fn try_mocks(&mut self, line: Line, out: &mut Emitted) {
         let text = String::from_utf8_lossy(line.text());
-        let lower_case = text.to_lowercase();
+        let lower_case = glob::lower_case(&text);
         let firing = self
             .mocks
             .iter_mut()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::config::document::MAX_FILE;
+use crate::config::document::{MAX_FILE, Node};
 use crate::config::editor_file::{Editor, EditorFile, NewEntry};
 use crate::config::server_list::is_bridge;
 use crate::config::source::Source;
@@ -24,9 +24,10 @@ impl Installation {
     pub(crate) fn add(&self, name: &str, entry: &NewEntry) -> Result<()> {
         let (shown, title, _lock) = (self.file.display(), self.editor.title(), self.lock()?);
         let (before, list) = self.read(&self.file)?;
-        if let Some(command) = list.command_of(name) {
+        let alone = EditorFile::parse(self.editor, "")?.with(name, entry)?;
+        if let Some(present) = list.entry(name) {
             ensure!(
-                command.split_first() == Some((&entry.command, &entry.args)),
+                EditorFile::parse(self.editor, &alone)?.entry(name).map(Node::to_json) == Some(present.to_json()),
                 "{shown} has another server named {name}; choose a different --name, or remove that one first \
                  (with --undo, if `install` added it)"
             );
@@ -37,11 +38,11 @@ impl Installation {
                 "{shown} is not plain JSON, so {title} may refuse it: look for comments and trailing commas"
             ));
         }
+        let after = list.with(name, entry).with_context(|| format!("cannot add to {shown}"))?;
         if self.is_dry_run {
-            let alone = EditorFile::parse(self.editor, "")?.with(name, entry)?;
             return Ok(writeln!(stdout(), "Would add to {shown}:\n\n{}", alone.trim_end())?);
         }
-        let (after, backup) = (list.with(name, entry)?, self.backup_for(name));
+        let backup = self.backup_for(name);
         self.expect_writable()?;
         private::replace_file(&backup, before.as_bytes())
             .with_context(|| format!("cannot write {}", backup.display()))?;
@@ -56,16 +57,18 @@ impl Installation {
     /// Editors write to these files too, so the backup is put back only if nothing else has changed.
     pub(crate) fn undo(&self, name: Option<&str>) -> Result<()> {
         let shown = self.file.display();
-        let name = name.map(str::to_owned).or_else(|| self.last_added()).filter(|name| self.backup_for(name).exists());
-        let name = name.with_context(|| format!("there is nothing to undo: {shown} has no such backup beside it"))?;
+        let name = name.map(str::to_owned).or_else(|| self.last_added());
+        let name = name.with_context(|| format!("there is nothing to undo: {shown} has no backup beside it"))?;
+        ensure!(
+            self.backup_for(&name).exists(),
+            "there is nothing to undo: {shown} has no backup for {name} beside it"
+        );
         let (backup, _lock) = (self.backup_for(&name), self.lock()?);
         let ((before, list), (original, original_list)) = (self.read(&self.file)?, self.read(&backup)?);
-        let Some(command) = list.command_of(&name) else {
-            writeln!(stdout(), "{shown} has no {name} any more, and was not changed.")?;
-            return Ok(if !self.is_dry_run {
-                fs::remove_file(backup)?
-            });
-        };
+        let command = list.command_of(&name).with_context(|| {
+            let title = self.editor.title();
+            format!("{shown} has no {name} for {title}; if you have removed it, delete {}", backup.display())
+        })?;
         ensure!(is_bridge(&command), "{name} in {shown} no longer runs the bridge; remove it by hand");
         if self.is_dry_run {
             return Ok(writeln!(stdout(), "Would remove {name} from {shown}.")?);
@@ -116,6 +119,7 @@ impl Installation {
     }
 
     fn expect_writable(&self) -> Result<()> {
+        ensure!(self.file.exists() || !self.file.is_symlink(), "{} is a link that leads nowhere", self.file.display());
         let is_read_only = self.file.metadata().is_ok_and(|file| file.permissions().readonly());
         ensure!(!is_read_only, "{} is read-only; --dry-run shows the entry, to add by hand", self.file.display());
         Ok(())

@@ -36,7 +36,7 @@ impl Checksum {
 impl Loader {
     /// With any checksum, every file must match one.
     pub(crate) fn new(checksums: &[Checksum]) -> Result<Self> {
-        let mut config = settings::config();
+        let mut config = settings::config(cfg!(windows));
         // wasmtime keeps a module's first memory in a file, to which `ulimit -f` applies. This costs a compile.
         #[cfg(unix)]
         if rustix::process::getrlimit(rustix::process::Resource::Fsize).current.is_some_and(|bytes| bytes < 1 << 20) {

@@ -1,6 +1,6 @@
 //! Warns of a glob that matches none of the server's tools: a misspelt denial denies nothing.
 
-use mcp_bridge_common::glob::{Glob, MAX_NAME};
+use mcp_bridge_common::glob::{Glob, MAX_NAME, lower_case};
 
 use crate::io::{Io, log};
 
@@ -22,7 +22,7 @@ impl Unmatched {
         if name.len() > MAX_NAME {
             return true;
         }
-        let distance = strsim::osa_distance(&self.glob.text.to_lowercase(), &name.to_lowercase());
+        let distance = strsim::osa_distance(&lower_case(&self.glob.text), &lower_case(name));
         if self.nearest.as_ref().is_none_or(|(least, _)| distance < *least) {
             self.nearest = Some((distance, name.into()));
         }

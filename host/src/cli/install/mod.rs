@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use clap::{ArgMatches, Args};
+use clap::{ArgMatches, Args, FromArgMatches};
 use regex_lite::{Captures, Regex};
 
 use super::credentials::is_variable_name;
 use super::variables::variable;
-use super::{Cli, NAME, units};
-use crate::commands::install::Installation;
+use super::{Cli, Command, NAME, RunArgs, units};
+use crate::commands::install::{Installation, warn};
 use crate::config::editor_file::{Editor, NewEntry};
 use crate::config::usage;
 use crate::net::urls::web_url;
@@ -29,6 +29,7 @@ const EDITORS: &[(&str, Editor)] = &[
     ("vscode", Editor::VsCode),
     ("codex", Editor::Codex),
 ];
+const VERBS: &str = "an editor talks to the bridge over stdio, so after -- give `connect URL` or `stdio COMMAND`";
 const DEFAULT_NAME: &str = "mcp-bridge";
 const URL_ARGUMENTS: [&str; 4] = ["url", "target_url", "streamable_http", "sse"];
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^}=]+)\}").expect("the pattern is valid"));
@@ -40,7 +41,7 @@ pub(crate) struct InstallArgs {
     #[arg(value_parser = units::choice(EDITORS), ignore_case = true)]
     editor: Editor,
     /// What the editor should run, after --: the verb connect or stdio, and its arguments
-    #[arg(last = true, required_unless_present = "undo", conflicts_with = "undo")]
+    #[arg(trailing_var_arg = true, required_unless_present = "undo", conflicts_with = "undo")]
     args: Vec<String>,
     /// The entry's name [default: the URL's host, or mcp-bridge]
     #[arg(long, value_parser = entry_name)]
@@ -66,17 +67,47 @@ impl InstallArgs {
         if self.undo {
             return installation.undo(self.name.as_deref());
         }
+        if !matches!(self.args[0].as_str(), "connect" | "stdio" | "run") {
+            return Err(usage(VERBS));
+        }
         let words = self.args.iter().map(|word| filled_in(word).into());
         let (definition, matches) = Cli::matches([NAME.into()].into_iter().chain(words).collect());
         let (verb, flags) = stdio_verb(&matches)?;
         let host = if verb == "connect" { host_in(flags, &self.args)? } else { None };
+        let list = flags.get_one::<PathBuf>("servers").and_then(|file| std::fs::read_to_string(file).ok());
+        let inherited = references(self.args.iter().chain(&list));
         let entry = NewEntry {
             command: paths::own_command()?,
             args: paths::anchored(&self.args, &definition, &matches, (verb, flags))?,
             env: self.variables(flags)?,
-            inherited: references(&self.args),
+            inherited,
         };
+        // The check makes the file of pins, and a dry run writes nothing.
+        if !(self.dry_run && has(flags, "pin_tools")) {
+            self.check(&entry, &matches)?;
+        }
         installation.add(self.name.or(host).as_deref().unwrap_or(DEFAULT_NAME), &entry)
+    }
+
+    /// As the verb itself would at its start.
+    fn check(&self, entry: &NewEntry, matches: &ArgMatches) -> Result<()> {
+        let unset = entry.inherited.iter().find(|name| entry.env.iter().all(|(given, _)| given != *name));
+        if let Some(name) = unset.filter(|_| self.editor == Editor::ClaudeDesktop) {
+            warn(&format!("Claude Desktop will not pass {name} on from your shell; give it with --env {name}=VALUE"));
+        }
+        let (Command::Bridge(verb) | Command::Run(RunArgs { verb: Some(verb), .. })) =
+            Cli::from_arg_matches(matches)?.command
+        else {
+            return Err(usage(VERBS));
+        };
+        match verb.into_plan() {
+            // The editor's variables may be others than ours.
+            Err(error) if !self.env.is_empty() || !entry.inherited.is_empty() || self.args.concat().contains("${") => {
+                warn(&format!("with this shell's variables, the bridge would not start: {error:#}"));
+                Ok(())
+            }
+            plan => plan.map(drop),
+        }
     }
 
     fn variables(&self, flags: &ArgMatches) -> Result<Vec<(String, String)>> {
@@ -102,7 +133,7 @@ fn stdio_verb(matches: &ArgMatches) -> Result<(&str, &ArgMatches)> {
             Err(usage("the editor is the client, on stdio; leave out --port and the client's command"))
         }
         Some(verb @ ("connect" | "stdio", _)) => Ok(verb),
-        _ => Err(usage("an editor talks to the bridge over stdio, so the verb must be connect or stdio")),
+        _ => Err(usage(VERBS)),
     }
 }
 
@@ -130,8 +161,10 @@ fn filled_in(word: &str) -> String {
     REFERENCE.replace_all(word, value).into_owned()
 }
 
-fn references(args: &[String]) -> Vec<String> {
-    let names = args.iter().flat_map(|word| REFERENCE.captures_iter(word)).map(|found| found[1].to_owned());
+/// A list of servers may also have `${env:NAME}` and `${NAME:-DEFAULT}`.
+fn references<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let name = |found: Captures| found[1].trim_start_matches("env:").split(":-").next().map(str::to_owned);
+    let names = texts.flat_map(|text| REFERENCE.captures_iter(text)).filter_map(name);
     Vec::from_iter(BTreeSet::from_iter(names.filter(|name| is_variable_name(name))))
 }
 

@@ -92,7 +92,7 @@ fn absolute(path: &str) -> Result<String> {
 
 /// The bridge expands `~`, and the editor `${workspaceFolder}`. A lone `-` is a standard stream.
 fn is_relative(path: &str) -> bool {
-    Path::new(path).is_relative() && !path.starts_with(['~', '$']) && !matches!(path, "" | "-")
+    Path::new(path).is_relative() && !path.starts_with('~') && !path.starts_with("${") && !matches!(path, "" | "-")
 }
 
 fn text(path: PathBuf) -> Result<String> {

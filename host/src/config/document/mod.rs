@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub(crate) use self::toml::parse as parse_toml;
 use anyhow::{Result, anyhow};
-pub(crate) use jsonc::parse as parse_json;
+pub(crate) use jsonc::{parse as parse_json, without_lone_surrogates};
 pub(crate) use node::{Node, Value, array, object, quote};
 
 use super::source::Source;

@@ -37,9 +37,13 @@ impl EditorFile {
         Ok(Self { editor, mark, text: text.into(), list: list.map_err(|error| anyhow!("{error}"))? })
     }
 
+    pub(crate) fn entry(&self, name: &str) -> Option<&Node> {
+        self.list.as_ref()?.fields().ok()?.iter().find(|entry| entry.key == name)
+    }
+
     /// The command and arguments of the entry with this name, if there is one.
     pub(crate) fn command_of(&self, name: &str) -> Option<Vec<String>> {
-        let entry = self.list.as_ref()?.fields().ok()?.iter().find(|entry| entry.key == name)?;
+        let entry = self.entry(name)?;
         let [command, args] = ["command", "args"].map(|key| entry.get(key).ok().flatten());
         let words = command.into_iter().chain(args.and_then(|args| args.items().ok()).unwrap_or_default());
         Some(words.map(|word| word.text().unwrap_or_default().to_owned()).collect())
@@ -63,10 +67,13 @@ impl EditorFile {
 }
 
 fn list_in(root: &Node, key: &str) -> Result<Option<Node>, LineError> {
-    let Some(list) = root.get(key)? else { return Ok(None) };
+    // This finds a key that stands twice.
+    root.get(key)?;
+    let Some(list) = root.fields()?.iter().find(|field| field.key.eq_ignore_ascii_case(key)) else { return Ok(None) };
     match list.value {
         _ if list.key != key => Err(list.error(format!("the editor knows `{key}`, but not `{}`", list.key))),
         Value::Object(_) => Ok(Some(list.clone())),
+        Value::Null => Ok(None),
         // A value may be a secret.
         _ => Err(list.error(format!("`{key}` must be an object"))),
     }

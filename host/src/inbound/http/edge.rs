@@ -29,6 +29,8 @@ pub(crate) struct EdgeHandler {
 impl Handler for EdgeHandler {
     type Body = GuardedBody<EdgeBody, Option<InFlight>>;
 
+    const ENDS_ITS_STREAMS: bool = false;
+
     fn health(&self, path: &str, health_paths: &[String]) -> Option<Health> {
         health_paths.iter().any(|health| health == path).then_some(Health::Good)
     }

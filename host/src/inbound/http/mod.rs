@@ -150,13 +150,16 @@ impl<H: Handler> Acceptor<H> {
         _ = stream.set_nodelay(true);
         // One that is over the limit gets a moment to ask, and is then told why not.
         let time_limit = if permit.is_some() { self.service.options.header_timeout } else { Duration::from_secs(1) };
-        match self.tls.clone() {
-            None => self.serve(stream, peer, time_limit, permit.is_some()).await,
-            Some(tls) => match timeout(time_limit, tls.accept(stream)).await {
-                Ok(Ok(stream)) => self.serve(stream, peer, time_limit, permit.is_some()).await,
-                Ok(Err(error)) => debug!("a TLS handshake with {} failed: {error}", peer.ip()),
-                Err(_) => log_drop(peer, "its TLS handshake took too long (--header-timeout)"),
-            },
+        let Some(tls) = self.tls.clone() else { return self.serve(stream, peer, time_limit, permit.is_some()).await };
+        let none = Exchanges::default();
+        let handshake = tokio::select! {
+            handshake = timeout(time_limit, tls.accept(stream)) => handshake,
+            () = self.closing.outlast(&none) => return,
+        };
+        match handshake {
+            Ok(Ok(stream)) => self.serve(stream, peer, time_limit, permit.is_some()).await,
+            Ok(Err(error)) => debug!("a TLS handshake with {} failed: {error}", peer.ip()),
+            Err(_) => log_drop(peer, "its TLS handshake took too long (--header-timeout)"),
         }
     }
 

@@ -20,16 +20,16 @@ pub(crate) struct RevocableBody<B> {
 }
 
 impl<B: Body> RevocableBody<B> {
-    /// A stream that only listens also ends when its token does, at `expiry`, and when the listener closes. Its client
+    /// A stream that only listens also ends when its token does, at `expiry`, and at `closing`. Its client
     /// then opens it again. A call may finish.
     pub(super) fn prepare(
         head: &Parts,
         caller: Option<&Caller>,
         expiry: Option<u64>,
-        closing: &Closing,
+        closing: Option<&Closing>,
     ) -> impl FnOnce(B) -> Self + use<B> {
         let (lasting, expiry) = (caller.map(|caller| caller.lasting.clone()), expiry.filter(|_| is_listening(head)));
-        let closing = is_listening(head).then(|| closing.clone());
+        let closing = closing.filter(|_| is_listening(head)).cloned();
         move |body| {
             let can_end = (lasting.is_some() || closing.is_some()) && body.size_hint().exact().is_none();
             let left = expiry.map_or(Duration::MAX, |expiry| Duration::from_secs(expiry.saturating_sub(now_seconds())));

@@ -37,6 +37,9 @@ pub(crate) type Refusal = (u16, &'static str);
 pub(crate) trait Handler: Send + Sync + 'static {
     type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static;
 
+    /// Whether it ends the streams that only listen when the bridge stops. Otherwise the listener does.
+    const ENDS_ITS_STREAMS: bool = true;
+
     /// How it is, if `path` is one of `health_paths`, or a server's own form of one.
     fn health(&self, path: &str, health_paths: &[String]) -> Option<Health>;
 
@@ -112,6 +115,7 @@ impl<H: Handler> Service<H> {
                 Err(answer)
             }
             Ok(Admitted { caller, expiry, mut headers }) => {
+                let closing = (!H::ENDS_ITS_STREAMS).then_some(closing);
                 let revocable = RevocableBody::prepare(
                     &head,
                     caller.as_deref().filter(|_| self.options.access.is_live()),
