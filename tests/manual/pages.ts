@@ -138,7 +138,7 @@ export const SETUPS: Record<string, Setup> = {
     notes: { "atlassian.com": PROVIDER, "gitlab.com": PROVIDER, "slack.com": PROVIDER },
   },
   "docs/observing.md": {
-    variables: { TOKEN: /\/status\W(?:token=)?(\w+)/ },
+    variables: { TOKEN: /\/status\W(?:token=)?([\w-]+)/ },
     notes: { "--metrics-key": WITH_KEYS },
   },
   "docs/operating.md": {
