@@ -9,6 +9,8 @@ mod editor_file;
 mod host;
 mod input;
 
+use std::collections::BTreeMap;
+
 use config::document::{self, Node, Value};
 use editor_file::{Editor, EditorFile, NewEntry};
 use host::*;
@@ -29,13 +31,14 @@ fn edit(editor: Editor, text: &str, words: &str) {
     if file.command_of(name).is_some() {
         return;
     }
-    let env = input::variables(&args.join("\n"));
+    // `install` gives each name once.
+    let env = Vec::from_iter(BTreeMap::from_iter(input::variables(&args.join("\n"))));
     let inherited = env.iter().map(|(name, _)| name.clone()).collect();
     let entry = NewEntry { command: command.clone(), args: args.into(), env, inherited };
     let parse = |text: &str| EditorFile::parse(editor, text).unwrap_or_else(|error| panic!("{error}: {text:?}"));
 
     let added = match file.with(name, &entry) {
-        Err(error) if error.to_string().contains("is in braces") => return,
+        Err(error) if ["is in braces", "surrogate"].iter().any(|cause| error.to_string().contains(cause)) => return,
         added => added.expect("it cannot be added"),
     };
     assert_eq!(parse(&added).command_of(name).as_deref(), Some(&words[1..]), "another command: {added:?}");

@@ -36,8 +36,10 @@ fn require_wasm_target() -> Result<()> {
 }
 
 fn build_guest(workspace: &Path, out: &Path) -> Result<PathBuf> {
-    // One folder for every profile and for clippy, so that the guest is built once.
-    let target_dir = out.ancestors().nth(4).context("OUT_DIR lies in no target folder")?.join("guest");
+    // One folder for every profile and target, and for clippy, so that the guest is built once.
+    let above_profile = out.ancestors().nth(4).context("OUT_DIR lies in no target folder")?;
+    let is_of_target = above_profile.ends_with(env::var("TARGET")?);
+    let target_dir = if is_of_target { above_profile.with_file_name("guest") } else { above_profile.join("guest") };
     let cargo_home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cargo")))

@@ -114,6 +114,7 @@ for (const [editor, original, cause] of [
   ["cursor", '{"mcpServers": {},\n"mcpServers": {}}', /line 2: `mcpServers` is on line 1 already/],
   ["cursor", Buffer.from("\ufeff{}", "utf16le"), /save it as UTF-8/],
   ["cursor", '{"mcpServers": {"mcp-example-com": {"url": "SECRET"}}}', /another server named mcp-example-com/],
+  ["cursor", '{"a":"\\ud83d"}', /half of a surrogate pair/],
   ["cursor", '{"McpServers": null}', /but not `McpServers`/],
   ["codex", 'mcp_servers = { old = { command = "SECRET" } }', /is in braces/],
   ["codex", 'a = 1\nb = "SECRET', /config\.toml, line 2: invalid TOML/],

@@ -1,6 +1,6 @@
 //! The edits in JSON with comments.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 
@@ -39,7 +39,8 @@ fn edit(text: &str, change: impl FnOnce(&CstRootNode)) -> Result<String> {
     let (before, mut after) = (before.as_bytes(), root.to_string().into_bytes());
     let head = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
     let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let end = after.len() - tail;
+    let (changed, end) = (head..text.len() - tail, after.len() - tail);
+    ensure!(before[changed.clone()] == text.as_bytes()[changed], "the part to change has half of a surrogate pair");
     after[..head].copy_from_slice(&text.as_bytes()[..head]);
     after[end..].copy_from_slice(&text.as_bytes()[text.len() - tail..]);
     Ok(String::from_utf8(after)?)
