@@ -1,4 +1,4 @@
-//! What decides where a confined server's package comes from: npm's and uv's settings, and a launcher's options.
+//! What decides where a confined server's package comes from: npm's and uv's settings, and a launcher's words.
 
 #![no_main]
 
@@ -10,6 +10,8 @@ mod host;
 mod input;
 #[path = "../host/src/sandbox/packages/npmrc.rs"]
 mod npmrc;
+#[path = "../host/src/sandbox/packages/specs.rs"]
+mod specs;
 #[path = "../host/src/sandbox/packages/uv_config.rs"]
 mod uv_config;
 
@@ -21,6 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ("npm", [file, variables, _]) => npm(file, &launch(variables)),
         ("uv", [file, variables, netrc]) => uv(file, netrc, &launch(variables)),
         ("words", [words, ..]) => options(&Vec::from_iter(words.split(' ').map(String::from))),
+        ("spec", [spec, ..]) => package(spec),
         _ => {}
     }
 });
@@ -71,6 +74,16 @@ fn options(words: &[String]) {
     let attached = |(name, value): &(&str, Option<&str>)| value.map_or(name.to_string(), |it| format!("{name}={it}"));
     let plain = Vec::from_iter(found.options.iter().map(attached).chain([found.subject.into()]));
     assert_eq!(known.split(&plain).unwrap().options, found.options);
+}
+
+/// A name is the start of its spec, and a list loses nothing but spaces.
+fn package(spec: &str) {
+    assert!(spec.starts_with(specs::npm_name(spec)) && specs::npm_name(spec).is_empty() == spec.is_empty());
+    assert!(!specs::python_name(spec).contains('/'), "the program would lie outside its environment");
+    assert_eq!(specs::python_name(&specs::requirement(spec)), specs::python_name(spec));
+    let list = specs::split_requirements(spec);
+    assert!(list.join(",").split(',').eq(spec.split(',').map(str::trim)));
+    assert!(list.iter().all(|one| specs::split_requirements(one) == [one.as_str()]));
 }
 
 // The real files of these two do the fetching.

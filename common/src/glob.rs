@@ -8,12 +8,13 @@ pub struct Glob {
     pub text: String,
     /// A denial does, since a server may too. What is allowed does not, since a server may not.
     ignores_case: bool,
-    letters: Vec<char>,
+    /// Folded, if case is ignored.
+    letters: String,
 }
 
 impl Glob {
     pub fn allowing(text: &str) -> Self {
-        Self { letters: text.chars().collect(), text: text.into(), ignores_case: false }
+        Self { letters: text.into(), text: text.into(), ignores_case: false }
     }
 
     pub fn denying(text: &str) -> Self {
@@ -25,8 +26,9 @@ impl Glob {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.matches_all()
-            || matches(&self.letters, &if self.ignores_case { folded(name) } else { name.chars().collect() })
+        // Every call passes here for each glob, so the usual name is not copied.
+        let must_fold = self.ignores_case && name.bytes().any(|byte| !byte.is_ascii() || byte.is_ascii_uppercase());
+        if must_fold { matches(&self.letters, &folded(name)) } else { matches(&self.letters, name) }
     }
 }
 
@@ -46,7 +48,7 @@ pub fn fold(letter: char) -> char {
     }
 }
 
-pub fn folded(text: &str) -> Vec<char> {
+pub fn folded(text: &str) -> String {
     text.chars().map(fold).flat_map(char::to_lowercase).collect()
 }
 
@@ -72,25 +74,26 @@ pub fn check_tool_glob(glob: &str) -> Result<(), String> {
     }
 }
 
-fn matches(glob: &[char], name: &[char]) -> bool {
-    let (mut in_glob, mut in_name) = (0, 0);
+fn matches(glob: &str, name: &str) -> bool {
+    let (glob, mut in_glob, mut in_name) = (glob.as_bytes(), 0, 0);
+    let after_letter = |start: usize| name.ceil_char_boundary(start + 1);
     // Only the latest star is ever given more of the name, so no glob takes exponential time.
     let mut after_star = None;
     while in_name < name.len() {
         match (glob.get(in_glob), after_star) {
-            (Some('*'), _) => {
+            (Some(b'*'), _) if in_glob + 1 == glob.len() => return true,
+            (Some(b'*'), _) => {
                 in_glob += 1;
                 after_star = Some((in_glob, in_name));
             }
-            (Some(&letter), _) if letter == '?' || letter == name[in_name] => {
-                (in_glob, in_name) = (in_glob + 1, in_name + 1)
-            }
+            (Some(b'?'), _) => (in_glob, in_name) = (in_glob + 1, after_letter(in_name)),
+            (Some(&byte), _) if byte == name.as_bytes()[in_name] => (in_glob, in_name) = (in_glob + 1, in_name + 1),
             (_, Some((resume, taken))) => {
-                (in_glob, in_name) = (resume, taken + 1);
+                (in_glob, in_name) = (resume, after_letter(taken));
                 after_star = Some((in_glob, in_name));
             }
             (_, None) => return false,
         }
     }
-    glob[in_glob..].iter().all(|letter| *letter == '*')
+    glob[in_glob..].iter().all(|byte| *byte == b'*')
 }

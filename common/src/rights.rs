@@ -91,10 +91,11 @@ impl ServerRights {
         let find = |globs: &[(usize, Glob)], name| globs.iter().find(|(_, glob)| glob.matches(name)).map(|it| it.0);
         let decoded = percent_decoded(name);
         let climbs = || decoded.split(['/', '\\', '?', '#']).any(|segment| matches!(segment, "." | ".."));
-        if !self.is_unlimited() && (glob::is_unclear(name) || glob::is_unclear(&decoded) || climbs()) {
+        if !self.is_unlimited() && !is_plain(name) && (glob::is_unclear(name) || glob::is_unclear(&decoded) || climbs())
+        {
             return Decision::Unclear;
         }
-        match find(&self.denied, name).or_else(|| find(&self.denied, &decoded).filter(|_| decoded != name)) {
+        match find(&self.denied, name).or_else(|| if decoded == name { None } else { find(&self.denied, &decoded) }) {
             Some(place) => Decision::Denied(place),
             None => find(&self.allowed, name).map_or(Decision::NotAllowed, Decision::Allowed),
         }
@@ -138,6 +139,11 @@ impl Buckets {
         rates.iter().zip(&mut self.full_at).for_each(|(&rate, full_at)| *full_at = after(rate, *full_at));
         Ok(())
     }
+}
+
+/// Most names of tools are, and need no closer look.
+fn is_plain(name: &str) -> bool {
+    name.len() <= glob::MAX_NAME && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
 }
 
 fn percent_decoded(name: &str) -> Cow<'_, str> {

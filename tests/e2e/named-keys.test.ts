@@ -94,7 +94,7 @@ for (const [flags, expected] of [[[], 429], [["--client-address-header", "X-Forw
   test(`with [${flags}], a wrong key from another forwarded address gets ${expected}`, async (t) => {
     const { url } = await serve(t, ["--demo", "--api-key", "the-right-key", "--rate-limit", "0.01", ...flags]);
     const guess = (forwarded) => statusWith(url, { "x-api-key": "wrong", "x-forwarded-for": forwarded });
-    assert.deepEqual([await guess("192.0.2.1"), await guess("192.0.2.9, 192.0.2.1"), await guess("192.0.2.2")], [401, 429, expected]);
+    assert.deepEqual([await guess("192.0.2.1"), await guess("192.0.2.9, 192.0.2.1"), await guess("Zoë, 192.0.2.1"), await guess("192.0.2.2")], [401, 429, 429, expected]);
   });
 }
 

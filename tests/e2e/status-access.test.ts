@@ -19,6 +19,7 @@ test("it takes the token or a role, and an action must come from the page", asyn
   const [ofToken, ofKey] = [await cookieOf(link), await cookieOf(`${origin}/status?token=${ops.authorization.slice(7)}`)];
   const statuses = (all) => Promise.all(all.map(async (headers) => (await get("/status.json", headers)).status));
   assert.deepEqual(await statuses([{}, ada, ops, ofToken, ofKey, { ...ofToken, host: "elsewhere.example" }]), [401, 403, 200, 200, 200, 403]);
+  assert.deepEqual(await statuses([{ cookie: `of-another-port=Zoë; ${ofToken.cookie}` }]), [200]);
   assert.equal((await get("/status?token=wrong")).status, 401);
   const { headers } = await get("/status", { ...ofToken, origin: "http://localhost:1" });
   assert.deepEqual([headers["access-control-allow-origin"], headers["x-frame-options"]], [undefined, "DENY"]);

@@ -6,6 +6,7 @@ mod packages;
 mod process;
 mod proxy;
 pub(crate) mod refusals;
+mod request_target;
 mod shims;
 
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Uri, client, server};
+use hyper::{Method, Request, Response, StatusCode, client, server};
 use hyper_util::rt::TokioIo;
 use mcp_bridge_process::{Refusal, Sandbox};
 use reqwest::Url;
@@ -19,6 +19,7 @@ use tower::BoxError;
 use tracing::warn;
 
 use super::refusals::{self, Phase};
+use super::request_target;
 use crate::net::address_scope::{self, AddressScope};
 use crate::net::connector::{Route, Stream};
 use crate::net::{client as http_client, urls};
@@ -47,7 +48,7 @@ impl Proxy {
     }
 
     async fn answer(&self, request: Request<Incoming>, tunnel: &Mutex<Option<Tunnel>>) -> Reply {
-        let Some(origin) = origin_of(&request) else {
+        let Some(origin) = request_target::origin(request.method(), request.uri()) else {
             return text(StatusCode::BAD_REQUEST, "expected CONNECT HOST:PORT, or a request for an http:// URL".into());
         };
         let route = match self.route(&origin).await {
@@ -98,20 +99,9 @@ impl Proxy {
     }
 }
 
-/// A tunnel counts as https, whatever it carries.
-fn origin_of(request: &Request<Incoming>) -> Option<Url> {
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
-    let port = uri.port_u16().or((!is_tunnel).then_some(80))?;
-    let scheme = if is_tunnel { "https" } else { uri.scheme_str().filter(|scheme| *scheme == "http")? };
-    // No name is longer.
-    Url::parse(&format!("{scheme}://{}:{port}", uri.host().filter(|host| host.len() <= 255)?)).ok()
-}
-
 async fn forward(mut request: Request<Incoming>, origin: &Url, route: &Route, far: Stream) -> Result<Reply, BoxError> {
     // Both from the origin that was judged, since one address may serve many hosts.
-    let start = if far.is_forwarded() { origin.origin().ascii_serialization() } else { String::new() };
-    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    *request.uri_mut() = Uri::try_from(format!("{start}{}{path}", if path.starts_with('/') { "" } else { "/" }))?;
+    *request.uri_mut() = request_target::onward(request.uri(), origin, far.is_forwarded())?;
     let headers = request.headers_mut();
     headers.insert(header::HOST, HeaderValue::from_str(origin.authority())?);
     headers.remove("proxy-connection");

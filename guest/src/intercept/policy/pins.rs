@@ -99,7 +99,7 @@ impl Pins {
 
     fn handle_report(&mut self, report: Json, out: &mut Emitted) {
         let names = report.get("withheld").into_iter().flat_map(Json::items).filter_map(Json::as_str);
-        self.withheld = Some(names.map(|name| (String::from_iter(glob::folded(&name)), ())).collect());
+        self.withheld = Some(names.map(|name| (glob::folded(&name), ())).collect());
         if let Some(mut line) = self.list.take_if(|_| report.get("isAnswer").is_some()) {
             let is_shown = |tool: Json| !reading::tool_name(tool).is_some_and(|name| self.withholds(&name));
             if let Some(list) = &mut line.message {
@@ -124,9 +124,7 @@ impl Pins {
     }
 
     fn withholds(&self, tool: &str) -> bool {
-        self.withheld.as_ref().is_none_or(|withheld| {
-            !withheld.is_empty() && withheld.contains_key(&String::from_iter(glob::folded(tool)))
-        })
+        self.withheld.as_ref().is_none_or(|withheld| !withheld.is_empty() && withheld.contains_key(&glob::folded(tool)))
     }
 
     fn channel(&mut self, io: &mut Io) -> Channel {

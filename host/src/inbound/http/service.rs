@@ -251,7 +251,7 @@ impl<H: Handler> Service<H> {
     /// Each proxy adds to the end, so only the last value is not the client's own word.
     fn client_address(&self, head: &Parts) -> Option<IpAddr> {
         let values = head.headers.get_all(self.options.address_header.as_ref()?).iter().next_back()?;
-        let last = values.to_str().ok()?.rsplit(',').next()?.trim();
+        let last = str::from_utf8(values.as_bytes().rsplit(|byte| *byte == b',').next()?).ok()?.trim();
         last.parse().ok().or_else(|| last.parse().ok().map(|address: SocketAddr| address.ip()))
     }
 

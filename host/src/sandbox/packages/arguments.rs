@@ -41,11 +41,3 @@ impl<'a> Arguments<'a> {
         self.options.iter().filter(|(name, _)| names.contains(name)).filter_map(|(_, value)| *value).collect()
     }
 }
-
-/// The fetch sees none of the user's folders.
-pub(super) fn expect_remote(specs: &[String]) -> Result<(), String> {
-    match specs.iter().any(|spec| spec.starts_with(['.', '/', '~']) || spec.contains("file:")) {
-        true => Err("the package is a local file or folder".into()),
-        false => Ok(()),
-    }
-}

@@ -6,6 +6,7 @@ mod fetch;
 mod npm;
 mod npmrc;
 mod registry;
+mod specs;
 mod uv;
 mod uv_config;
 

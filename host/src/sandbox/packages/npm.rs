@@ -9,11 +9,12 @@ use anyhow::{Context, Result};
 use mcp_bridge_process::Launch;
 use serde_json::Value;
 
-use super::arguments::{Known, expect_remote};
+use super::arguments::Known;
 use super::cache::Manifest;
 use super::fetch::{Fetch, RegistryAccess};
 use super::npmrc::Npmrc;
 use super::registry;
+use super::specs::{expect_remote, npm_name};
 use crate::net::urls;
 use crate::sandbox::installation::Installation;
 use crate::sandbox::shims;
@@ -59,7 +60,7 @@ impl Request {
 
     /// As in npx, a package or a program of that name in the project, or among the global ones, comes first.
     pub(super) fn installed_program(&self, npx: &Path, launch: &Launch) -> Option<PathBuf> {
-        let name = Some(&self.specs[0]).filter(|spec| self.program.is_none() && name_in(spec) == *spec)?;
+        let name = Some(&self.specs[0]).filter(|spec| self.program.is_none() && npm_name(spec) == *spec)?;
         let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref())).ok()?;
         let in_project = |folder: &Path| (folder.join("node_modules"), folder.join("node_modules/.bin"));
         let global = npx.parent().map(|programs| (programs.join("../lib/node_modules"), programs.to_owned()));
@@ -112,7 +113,7 @@ impl NpmPackage {
             ..RegistryAccess::default()
         };
         let files = [self.settings.files(), trust.files.clone()].concat();
-        let page = name_in(&self.specs[0]).replace('/', "%2f");
+        let page = npm_name(&self.specs[0]).replace('/', "%2f");
         let hosts = registry::hosts(&self.settings.registries(), &page, &self.specs, &files).await;
         let home_files = vec![(".npmrc".into(), self.settings.to_text())];
         let access = RegistryAccess { hosts, env: trust.env.clone(), home_files, files };
@@ -139,11 +140,6 @@ impl NpmPackage {
 
 fn npm_beside(npx: &Path) -> Option<PathBuf> {
     Some(npx.canonicalize().ok()?.with_file_name("npm-cli.js")).filter(|npm| npm.is_file())
-}
-
-/// Without the version.
-fn name_in(spec: &str) -> &str {
-    spec.rfind('@').filter(|at| *at > 0).map_or(spec, |at| &spec[..at])
 }
 
 fn manifest_in(folder: &Path) -> Result<Value> {

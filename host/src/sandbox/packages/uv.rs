@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use mcp_bridge_process::Launch;
 
-use super::arguments::{Known, expect_remote};
+use super::arguments::Known;
 use super::cache::Manifest;
 use super::fetch::{Fetch, RegistryAccess};
 use super::registry;
+use super::specs::{expect_remote, python_name, requirement, split_requirements};
 use super::uv_config::{IndexSetting, UvConfig};
 use crate::net::urls;
 use crate::sandbox::installation::Installation;
@@ -47,12 +48,12 @@ impl Request {
     pub(super) fn parse(words: &[String]) -> Result<Self, String> {
         let given = OPTIONS.split(words)?;
         let mut requirements = vec![requirement(given.values(&["--from"]).pop().unwrap_or(given.subject))];
-        requirements.extend(given.values(&["-w", "--with"]).into_iter().flat_map(split_list));
+        requirements.extend(given.values(&["-w", "--with"]).into_iter().flat_map(split_requirements));
         expect_remote(&requirements)?;
         let passed_on = given.options.iter().filter(|(name, _)| !OWN_OPTIONS.contains(name));
         let wanted = Wanted {
             requirements,
-            program: name_in(given.subject).into(),
+            program: python_name(given.subject).into(),
             python: given.values(&["-p", "--python"]).pop().map(Into::into),
             options: passed_on.map(|(name, value)| (name.to_string(), value.map(Into::into))).collect(),
         };
@@ -100,7 +101,7 @@ impl PythonPackage {
 
         let Wanted { requirements, options, program, .. } = &self.wanted;
         let mut access = self.config.access();
-        let page = format!("{}/", name_in(&requirements[0]).to_lowercase().replace(['_', '.'], "-"));
+        let page = format!("{}/", python_name(&requirements[0]).to_lowercase().replace(['_', '.'], "-"));
         access.hosts = registry::hosts(&self.config.indexes, &page, requirements, &access.files).await;
         let mut install = uv(&["pip", "install", "--python=venv", "--link-mode=copy", "--no-progress"]);
         // Compiling starts the environment's Python, and that runs any `.pth` file.
@@ -138,33 +139,6 @@ impl PythonPackage {
 /// Where `uv python install` puts them.
 fn managed_pythons() -> Option<PathBuf> {
     std::env::var_os("UV_PYTHON_INSTALL_DIR").map(Into::into).or_else(|| Some(dirs::data_dir()?.join("uv/python")))
-}
-
-/// Without extras or a version.
-fn name_in(spec: &str) -> &str {
-    spec.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter)).next().unwrap_or(spec)
-}
-
-/// uvx also takes `NAME@VERSION` and `NAME@latest`.
-fn requirement(spec: &str) -> String {
-    match spec.split_once('@').filter(|_| !spec.contains("://")) {
-        Some((name, "latest")) => name.into(),
-        Some((name, version)) => format!("{name}=={version}"),
-        None => spec.into(),
-    }
-}
-
-/// A comma also stands between extras, and between the bounds of a version.
-fn split_list(list: &str) -> Vec<String> {
-    let mut requirements: Vec<String> = Vec::new();
-    for part in list.split(',').map(str::trim) {
-        let is_open = |last: &str| last.matches('[').count() > last.matches(']').count();
-        match requirements.last_mut() {
-            Some(last) if is_open(last) || part.starts_with(['<', '>', '=', '!', '~']) => *last += &format!(",{part}"),
-            _ => requirements.push(part.into()),
-        }
-    }
-    requirements
 }
 
 #[cfg(test)]

@@ -4,18 +4,21 @@ mod login;
 mod metrics;
 mod page;
 mod status;
+mod visit;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 use login::LoginPages;
 use mcp_bridge_gate::Answer;
 pub(super) use metrics::Metrics;
-use page::Visit;
 use status::StatusPage;
+use visit::Visit;
 
 use crate::access::login::LoginServer;
 use crate::access::{Caller, Callers, Resources, TokenValidator};
@@ -23,6 +26,9 @@ use crate::config::listener::ListenerOptions;
 use crate::config::observing::ObservingOptions;
 use crate::connections::Connections;
 use crate::engine::registry::Registry;
+
+const MAX_BODY: usize = 64 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -85,11 +91,14 @@ impl Site {
         let login = self.login.as_ref().filter(|_| LoginPages::owns(head.uri.path()));
         // A proxy may give us another `Host` than the browser's.
         let is_secure = login.map_or(is_secure, |login| login.server.issuer.starts_with("https:"));
-        match (Visit::read(head, body, is_secure).await, &self.status) {
-            (Ok(visit), _) if let Some(login) = login => login.serve(&visit).await,
-            (Ok(visit), Some(status)) => status.serve(&visit, caller).await,
-            (Ok(_), None) => page::not_found(),
-            (Err(answer), _) => answer,
+        let Ok(Ok(body)) = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await else {
+            return Answer::refusal(413, "the body is over 64 KiB, or has stalled", Vec::new());
+        };
+        let visit = Visit::new(head, body.to_bytes(), is_secure);
+        match (login, &self.status) {
+            (Some(login), _) => login.serve(&visit).await,
+            (None, Some(status)) => status.serve(&visit, caller).await,
+            (None, None) => page::not_found(),
         }
     }
 }

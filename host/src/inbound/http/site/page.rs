@@ -1,95 +1,9 @@
-//! What all pages share: reading a visit, and replies that no other site can frame, script or post to.
+//! The replies of all pages, which no other site can frame, script or post to.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
-use hyper::header::{COOKIE, HOST, ORIGIN};
-use hyper::http::request::Parts;
 use mcp_bridge_gate::{Answer, Headers};
 use serde_json::Value;
 
-const MAX_BODY: usize = 64 * 1024;
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const STYLE: &str = include_str!("page.css");
-
-pub(super) struct Visit<'a> {
-    pub(super) head: &'a Parts,
-    pub(super) path: &'a str,
-    pub(super) body: bytes::Bytes,
-    /// Of the query, or of a form that was posted.
-    fields: HashMap<String, Vec<String>>,
-    /// Whether the browser reaches us over HTTPS, ours or a proxy's.
-    is_secure: bool,
-}
-
-impl<'a> Visit<'a> {
-    pub(super) async fn read(head: &'a Parts, body: Incoming, is_secure: bool) -> Result<Self, Answer> {
-        let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await;
-        let body = body
-            .ok()
-            .and_then(Result::ok)
-            .ok_or_else(|| Answer::refusal(413, "the body is over 64 KiB, or has stalled", Vec::new()))?
-            .to_bytes();
-        let mut fields = HashMap::<_, Vec<_>>::new();
-        let form = if head.method == "POST" { &body } else { head.uri.query().unwrap_or_default().as_bytes() };
-        form_urlencoded::parse(form).into_owned().for_each(|(name, value)| fields.entry(name).or_default().push(value));
-        Ok(Self { head, path: head.uri.path().trim_end_matches('/'), body, fields, is_secure })
-    }
-
-    pub(super) fn method(&self) -> &str {
-        self.head.method.as_str()
-    }
-
-    /// One that is empty, or that comes twice, counts as missing.
-    pub(super) fn field(&self, name: &str) -> Option<&str> {
-        if let [value] = &self.fields.get(name)?[..] { Some(&**value).filter(|it| !it.is_empty()) } else { None }
-    }
-
-    pub(super) fn has_field(&self, name: &str) -> bool {
-        self.fields.get(name).is_some_and(|values| values != &[""])
-    }
-
-    pub(super) fn header(&self, name: impl hyper::header::AsHeaderName) -> Option<&str> {
-        self.head.headers.get(name)?.to_str().ok()
-    }
-
-    pub(super) fn cookie(&self, name: &str) -> Option<&str> {
-        let (name, lines) =
-            (self.cookie_name(name), self.head.headers.get_all(COOKIE).iter().flat_map(|line| line.to_str()));
-        lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='))
-    }
-
-    /// With `Lax`, a link from elsewhere brings it along, and a form from elsewhere does not.
-    pub(super) fn set_cookie(&self, name: &str, value: &str, lifetime: Duration) -> (&'static str, String) {
-        let secure = if self.is_secure { "; Secure" } else { "" };
-        (
-            "set-cookie",
-            format!(
-                "{}={value}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax{secure}",
-                self.cookie_name(name),
-                lifetime.as_secs()
-            ),
-        )
-    }
-
-    /// Whether a browser says that another page made it. Cookies do not tell one port of a host from another.
-    pub(super) fn is_from_elsewhere(&self) -> bool {
-        match (self.header("sec-fetch-site"), self.header(ORIGIN)) {
-            (Some(site), _) => !matches!(site, "same-origin" | "none"),
-            (None, origin) => {
-                origin.is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != self.header(HOST))
-            }
-        }
-    }
-
-    /// `__Host-` keeps a neighbouring host from setting it. The port keeps two bridges on one machine apart.
-    fn cookie_name(&self, name: &str) -> String {
-        let port = self.header(HOST).and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok()).unwrap_or_default();
-        format!("{}mcp-bridge-{name}-{port}", if self.is_secure { "__Host-" } else { "" })
-    }
-}
 
 pub(super) fn escape(text: &str) -> String {
     // A control that turns the direction of text could make one host's name read as another's.

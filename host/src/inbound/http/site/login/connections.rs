@@ -13,7 +13,8 @@ use crate::access::{Caller, hash};
 use crate::config::personal::Credentials;
 use crate::config::plan::PersonalPlan;
 use crate::connections::{Connections, PATH, path};
-use crate::inbound::http::site::page::{self, Visit, escape};
+use crate::inbound::http::site::page::{self, escape};
+use crate::inbound::http::site::visit::Visit;
 use crate::telemetry::{log, redaction};
 
 const MAX_TARGET: usize = 1024;

@@ -4,7 +4,8 @@ use mcp_bridge_gate::Answer;
 use serde_json::json;
 
 use crate::access::login::{LoginServer, OAuthError};
-use crate::inbound::http::site::page::{self, Visit};
+use crate::inbound::http::site::page;
+use crate::inbound::http::site::visit::Visit;
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-authorization-server";
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use mcp_bridge_gate::Answer;
 
-use super::page::{self, Visit};
+use super::page;
+use super::visit::Visit;
 use crate::access::login::{AUTHORIZE_PATH, CALLBACK_PATH, LoginServer};
 use crate::connections::{Connections, PATH};
 

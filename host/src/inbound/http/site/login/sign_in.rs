@@ -12,7 +12,8 @@ use tracing::warn;
 
 use crate::access::login::{AuthorizeRequest, LoginServer, RequestError};
 use crate::access::{Person, hash};
-use crate::inbound::http::site::page::{self, Visit, escape};
+use crate::inbound::http::site::page::{self, escape};
+use crate::inbound::http::site::visit::Visit;
 use crate::net::urls::{is_loopback, web_url};
 use crate::oauth::OpenIdRound;
 use crate::os::clock::now_seconds;

@@ -13,7 +13,8 @@ use sha2::{Digest, Sha256};
 use tracing::info;
 
 use super::Endpoint;
-use super::page::{self, Visit};
+use super::page;
+use super::visit::Visit;
 use crate::access::{Caller, Callers};
 use crate::engine::registry::Registry;
 use crate::os::random;
