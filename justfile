@@ -22,8 +22,9 @@ dev_binary := quote(target / "debug/mcp-bridge-host")
 release := "--release " + host + " --bin mcp-bridge-host"
 zig_cc := quote(justfile_directory() / "toolchain/zig-cc.sh")
 
-# Zig links against an old glibc. With it, the binary that is tested and measured is the one that ships.
-linker := if os() == "linux" { `! command -v zig >/dev/null || echo -Clinker=toolchain/zig-cc.sh` } else { "" }
+# Zig links against an old glibc. With it, the binary that is measured is the one that ships.
+has_zig := if os() == "linux" { `command -v zig || true` } else { "" }
+linker := if has_zig != "" { "-Clinker=toolchain/zig-cc.sh -Clink-arg=-Wl,-T,toolchain/hot-functions.ld" } else { "" }
 glibc := "linux-gnu.2.17"
 arm := "aarch64-unknown-linux-gnu"
 arm_binary := quote(target / arm / "release/mcp-bridge-host")
@@ -62,6 +63,11 @@ dev:
 build:
     ZIG_TARGET={{ arch() }}-{{ glibc }} cargo rustc {{ release }} -- {{ linker }}
 
+# Find out anew which functions an ordinary run uses, so that the linker keeps them together
+hot-functions:
+    cargo rustc {{ release }} -- -Cstrip=none
+    python3 toolchain/hot_functions.py "$MCP_BRIDGE_BIN"
+
 # Build the example plugins and server, and the wasm that the tests use
 wasm:
     tests/wasm/build.sh "$MCP_BRIDGE_WASM"
@@ -70,9 +76,13 @@ wasm:
 released:
     test -e "$MCP_BRIDGE_RELEASED_CORE" || tests/released/build-core.sh 06486af "$MCP_BRIDGE_RELEASED_CORE"
 
-# Run every test of this system's build, or the suites that are named, and sum them up
+# Run the tests on the unoptimized binary: all suites, or those that are named
 test *suites:
-    @node tests/runner/main.ts "$@"
+    @MCP_BRIDGE_BIN={{ dev_binary }} node tests/runner/main.ts dev "$@"
+
+# The same on the release binary, with the tests that only it can pass
+test-release *suites:
+    @node tests/runner/main.ts build "$@"
 
 # Run the core's tests alone, with no wasmtime to build
 guest *args:

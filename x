@@ -88,6 +88,7 @@ need_wasmtime() {
 
 # is_asked RECIPE...
 words=" $* "
+case $words in *" test-release "*) words="$words test " ;; esac
 is_asked() {
     for recipe in "$@"; do
         case $words in *" $recipe "*) return 0 ;; esac
@@ -99,8 +100,10 @@ is_asked() {
 want cc:gcc
 ! has apt-get || [ -e /usr/include/stdio.h ] || packages="$packages libc6-dev"
 if is_asked test; then
-    want buildah:buildah chromium:chromium curl:curl groff:groff-base nginx:nginx-light openssl:openssl prometheus:prometheus ps:procps qemu-x86_64:qemu-user readelf:binutils
+    want buildah:buildah chromium:chromium curl:curl groff:groff-base nginx:nginx-light openssl:openssl prometheus:prometheus ps:procps
 fi
+if is_asked hot-functions; then want openssl:openssl python3:python3; fi
+if is_asked test-release hot-functions; then want qemu-x86_64:qemu-user readelf:binutils; fi
 if is_asked test lint check layers links; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi
 if is_asked dist; then want qemu-aarch64:qemu-user unshare:util-linux; fi
@@ -114,7 +117,7 @@ if is_asked macos; then need_target aarch64-apple-darwin; fi
 if is_asked windows lint-windows; then need_target x86_64-pc-windows-gnu rust-src; fi
 if is_asked dist; then need_target aarch64-unknown-linux-gnu rust-src; fi
 # A binary for one's own machine can do without Zig.
-if is_asked test dist macos lint-windows || { is_asked build bench profile soak && [ "$(uname)" = Linux ] && has micromamba; }; then
+if is_asked test-release dist macos lint-windows || { is_asked build bench profile soak && [ "$(uname)" = Linux ] && has micromamba; }; then
     has zig || get tools "install Zig 0.15, from your system's packages or from its makers" zig=0.15
 fi
 if is_asked dist && [ ! -d "$cache/sysroots" ]; then
@@ -128,7 +131,7 @@ if is_asked lint check; then
     has shellcheck || get tools "apt-get install shellcheck (or brew install shellcheck)" shellcheck
     has cargo-deny || get tools "cargo install --locked cargo-deny" cargo-deny
 fi
-if is_asked test lint check wasm released soak bench dist; then need_node_modules; fi
+if is_asked test lint check wasm released soak bench dist hot-functions; then need_node_modules; fi
 if is_asked layers links; then need_node; fi
 if is_asked test lint check fmt dist; then need_python_packages; fi
 

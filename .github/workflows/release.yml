@@ -29,7 +29,7 @@ jobs:
       - name: Allow user namespaces, for the sandbox and the emulator
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --target wasm32-unknown-unknown,aarch64-unknown-linux-gnu
-      - run: ./x test
+      - run: ./x test-release
       - run: ./x dist
       - uses: actions/upload-artifact@v7
         with: { name: binary-x86_64-unknown-linux-gnu, path: target/release/mcp-bridge-host }

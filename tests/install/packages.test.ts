@@ -1,35 +1,13 @@
-// Each way to install, outside the checkout. What is installed joins the official client to a real server.
+// Each package, installed outside the checkout.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { createServer } from "node:http";
-import { dirname, join, resolve } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
-import { connectClient } from "../interop/clients.ts";
-import { BRIDGE, serve } from "../support/bridge.ts";
-import { MODERN } from "../support/messages.ts";
+import { join } from "node:path";
+import { test } from "node:test";
 import { scratchDir, scratchFile } from "../support/scratch.ts";
-
-const ROOT = resolve(import.meta.dirname, "../..");
-const EVERYTHING = [process.execPath, fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"))];
-const PYTHON = process.env.MCP_BRIDGE_PYTHON ?? "python3";
-const run = (command, args, options) => execFileSync(command, args, { encoding: "utf8", ...options });
-const NATIVE = run("rustc", ["--print", "host-tuple"]).trim();
-
-// The other platforms have files that are no programs, so a wrong choice among the packages fails.
-const dist = scratchDir({ after });
-const others = ["aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"].filter((target) => target !== NATIVE);
-run(PYTHON, ["-B", join(ROOT, "packaging/pack.py"), dist, `${NATIVE}=${BRIDGE}`, ...others.map((target) => `${target}=${scratchFile({ after }, "no program")}`)]);
-const packed = (pattern) => join(dist, readdirSync(dist).find((name) => pattern.test(name)));
-const WHEEL = packed(new RegExp(`manylinux.*${NATIVE.split("-")[0]}\\.whl$`));
-
-async function assertBridges(t, command, args = ["stdio", "--translate", ...EVERYTHING]) {
-  const { call, sdk } = await connectClient(t, MODERN, { command: [...command, ...args] });
-  assert.equal(await call("echo", { message: "hello" }), "Echo: hello");
-  return sdk.transport;
-}
+import { assertBridges, dist, NATIVE, packed, PYTHON, ROOT, run } from "./packed.ts";
 
 test("the archive holds the binary, its core, the WIT, completions, man pages and the licences", async (t) => {
   const folder = scratchDir(t);
@@ -53,14 +31,6 @@ test("every package has its checksum, and Windows gets a zip file and its own wh
   const checked = run("sha256sum", ["--check", "SHA256SUMS"], { cwd: dist }).match(/^\S+(?=: OK$)/gm);
   assert.deepEqual(checked.sort(), readdirSync(dist).filter((name) => name.startsWith("mcp")).sort());
   for (const kind of [/windows-msvc\.zip$/, /win_amd64\.whl$/]) assert.match(run(PYTHON, ["-m", "zipfile", "--list", packed(kind)]), /\/mcp-bridge-host\.exe /);
-});
-
-test("the binary needs only glibc 2.17, and auditwheel agrees with the wheel's tag", () => {
-  const dynamic = run("readelf", ["--dynamic", "--version-info", BRIDGE], { maxBuffer: Infinity });
-  assert.doesNotMatch(dynamic, /RPATH|RUNPATH|libgcc_s/);
-  assert.equal(Math.max(...[...dynamic.matchAll(/GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor))), 17);
-  const [, tag] = /consistent with the following platform tag: "(\w+)"/.exec(run(PYTHON, ["-m", "auditwheel", "show", WHEEL]).replace(/\s+/g, " "));
-  assert.ok(WHEEL.endsWith(`-${tag}.whl`), tag);
 });
 
 /** Offers the npm packages as a registry does, and gives the flags that lead npm there. */
@@ -115,30 +85,5 @@ test("uvx chooses this machine's wheel, and runs it", async (t) => {
 test("pip does so too", async (t) => {
   const folder = scratchDir(t);
   run(PYTHON, ["-m", "pip", "install", "--quiet", "--no-index", "--find-links", dist, "--target", folder, "mcp-bridge-host"], { stdio: "pipe" });
-  await assertBridges(t, [join(folder, "bin/mcp-bridge-host")]);
-});
-
-// Nehalem has SSE4.2 and no AVX. qemu64 lacks SSE4.2 too, so the core is compiled at the start.
-for (const [processor, compiles] of process.arch === "x64" ? [["Nehalem", false], ["qemu64", true]] : []) {
-  test(`the core runs on an emulated ${processor} processor`, async (t) => {
-    const [cache, { url }] = [scratchDir(t), await serve(t, ["--", ...EVERYTHING])];
-    const emulated = ["env", `MCP_BRIDGE_CACHE_DIR=${cache}`, "qemu-x86_64", "-cpu", processor, BRIDGE];
-    // A client would give up while the emulator compiles.
-    execFileSync(emulated[0], [...emulated.slice(1), "connect", url], { input: "", stdio: "pipe" });
-    await assertBridges(t, emulated, ["connect", url]);
-    await assertBridges(t, emulated);
-    assert.equal(existsSync(join(cache, "compiled")), compiles);
-  });
-}
-
-test("cargo installs the last commit from a git URL", async (t) => {
-  const folder = scratchDir(t);
-  // The libraries of the dev profile are used again; only our own crates are compiled.
-  const target = dirname(dirname(BRIDGE));
-  const quickly = ["--debug", "--target-dir", target];
-  // Cargo would take the commit's core, which is newer than any file here, for that of the working tree.
-  const ours = ["guest", "gate", "common"].map((name) => `--package=mcp-bridge-${name}`);
-  t.after(() => execFileSync("cargo", ["clean", "--quiet", ...ours, "--profile=component", "--target=wasm32-unknown-unknown", "--target-dir", join(target, "guest")], { cwd: ROOT }));
-  execFileSync("cargo", ["install", "--quiet", "--locked", "--root", folder, ...quickly, "--git", pathToFileURL(ROOT).href, "mcp-bridge-host"], { cwd: folder });
   await assertBridges(t, [join(folder, "bin/mcp-bridge-host")]);
 });

@@ -16,7 +16,7 @@ const isInRepository = (path: string): boolean => [path, `tests/${path}`].some((
 /** What a command may name, where it does so, and whether that exists. */
 const NAMES: [string, RegExp, (name: string) => boolean][] = [
   ["recipe", /(?<=\.\/x (tools )?)(?!tools )[\w-]+/g, (name) => recipes().includes(name)],
-  ["suite", /(?<=\.\/x test( [\w-]+)* )[\w-]+/g, (name) => name === "rust" || SCRIPTS.includes(name)],
+  ["suite", /(?<=\.\/x test(-release)?( [\w-]+)* )[\w-]+/g, (name) => name === "rust" || SCRIPTS.includes(name)],
   ["npm script", /(?<=npm .*run )[\w-]+/g, (name) => SCRIPTS.includes(name)],
   ["crate", /(?<=cargo .*(-p|--package) )[\w-]+/g, (name) => crates().includes(name)],
   ["file", /(?<=\s|\$PWD\/)(docs|e2e|examples|interop|packaging|tests|wit)\/[\w./-]+/g, isInRepository],

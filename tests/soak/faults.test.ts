@@ -12,7 +12,7 @@ import { readMetrics } from "../support/metrics.ts";
 import { scratchDir } from "../support/scratch.ts";
 import { Home } from "../support/server-lists.ts";
 import { until } from "../support/wait.ts";
-import { descendants, footprint } from "./footprint.ts";
+import { descendants, footprint, openFiles } from "./footprint.ts";
 import { startNetwork } from "./network.ts";
 
 const IS_LONG = "SOAK_CALLS" in process.env;
@@ -102,7 +102,7 @@ async function soak(t, eras, cutsConnections = true) {
     // Until serve has replied on a link, it may not have accepted it, and the first count would be too low.
     const areStreamsBack = () => links.size === CLIENTS / 2 && [...links].every(({ client, server }) => !client.destroyed && server.bytesRead > 0);
     await until(areStreamsBack, () => `one stream for each legacy client, not ${links.size}`);
-    footprints.push(await until(() => [footprint(pids)].find(isIdle), () => `${JSON.stringify(footprint(pids))} to match ${JSON.stringify(footprints[0])}`));
+    footprints.push(await until(() => [footprint(pids)].find(isIdle), () => `${JSON.stringify(footprint(pids))} to match ${JSON.stringify(footprints[0])} in lap ${lap}, with ${links.size} links:\n${openFiles(pids)}`));
   }
 
   const runs = new Uint8Array(CALLS);

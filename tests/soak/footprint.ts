@@ -1,5 +1,5 @@
 // What some processes hold, from /proc.
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 
 export interface Footprint {
   /** Resident, in the processes themselves. */
@@ -15,6 +15,12 @@ export function footprint(pids: number[]): Footprint {
     descriptors: sum((pid) => readdirSync(`/proc/${pid}/fd`).length),
     descendants: sum((pid) => descendants(pid).length),
   };
+}
+
+/** For a failure's message: a line for each process, with what it has open. */
+export function openFiles(pids: number[]): string {
+  const files = (pid: number): string[] => readdirSync(`/proc/${pid}/fd`).map((number) => readlinkSync(`/proc/${pid}/fd/${number}`).replace(/:\[\d+\]/, ""));
+  return pids.map((pid) => Object.entries(Object.groupBy(files(pid), String)).map(([name, all]) => `${all?.length} ${name}`).sort().join(", ")).join("\n");
 }
 
 export function descendants(root: number): number[] {

@@ -1,4 +1,4 @@
-// Starts the release binary, and ends it with its owner.
+// Starts the binary, and ends it with its owner.
 import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -8,7 +8,7 @@ import { until } from "./wait.ts";
 const ROOT = resolve(import.meta.dirname, "../..");
 
 /** The binary under test. */
-export const BRIDGE = resolve(ROOT, process.env.MCP_BRIDGE_BIN ?? join(process.env.CARGO_TARGET_DIR ?? "target", "release/mcp-bridge-host"));
+export const BRIDGE = resolve(ROOT, process.env.MCP_BRIDGE_BIN ?? join(process.env.CARGO_TARGET_DIR ?? "target", "debug/mcp-bridge-host"));
 
 export interface Options {
   /** Added to a bare environment, so that the developer's PORT or proxy cannot steer a test. */
