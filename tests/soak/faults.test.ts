@@ -30,7 +30,8 @@ function stall(stream) {
 
 /** Every client uses the same ids, so an answer that goes to the wrong one shows by its tag. */
 function startClient(t, url, isModern) {
-  const bridge = new Bridge(t, ["connect", url, "--log-level", "none"]);
+  // A slow answer to the probe would make a modern client open a session too, whose stream looks like a leak.
+  const bridge = new Bridge(t, ["connect", url, "--log-level", "none", ...(isModern ? ["--server-era", "modern"] : [])]);
   const waiting = new Map();
   let lastId = 0;
   readLines(bridge.child.stdout, (line) => {

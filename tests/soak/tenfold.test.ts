@@ -66,7 +66,9 @@ for (const [name, status, type, prefix, code] of [
 
 test("a process that writes 640 MiB to each stream, with no line break", async (t) => {
   const script = `head -c ${640 * MIB} /dev/zero | tee /dev/stderr; echo; exec "$@"`;
-  const { url } = await serve(t, ["--", "sh", "-c", script, "sh", BRIDGE, "demo-server"], CAPPED);
+  const { url, bridge } = await serve(t, ["--", "sh", "-c", script, "sh", BRIDGE, "demo-server"], CAPPED);
+  // No string of Node's could hold the log.
+  bridge.child.stderr.removeAllListeners("data").resume();
   await echoes(await Session.open(url));
 });
 
