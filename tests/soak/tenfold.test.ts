@@ -1,9 +1,10 @@
 // Ten times what a default limit allows, with the bridge's memory capped. It must refuse, and then go on serving.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { truncateSync } from "node:fs";
+import { existsSync, truncateSync } from "node:fs";
 import http from "node:http";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { test } from "node:test";
@@ -13,7 +14,7 @@ import { post, POST_HEADERS, postModern, Session } from "../support/http-client.
 import { callTool, Code, echo, elicit, encodeLine, initialize, log, modern, request, textOf } from "../support/messages.ts";
 import { RawSocket } from "../support/raw-socket.ts";
 import { Remote } from "../support/remote.ts";
-import { scratchFile } from "../support/scratch.ts";
+import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { StdioClient } from "../support/stdio-client.ts";
 import { until } from "../support/wait.ts";
 
@@ -65,10 +66,13 @@ for (const [name, status, type, prefix, code] of [
 }
 
 test("a process that writes 640 MiB to each stream, with no line break", async (t) => {
-  const script = `head -c ${640 * MIB} /dev/zero | tee /dev/stderr; echo; exec "$@"`;
-  const { url, bridge } = await serve(t, ["--", "sh", "-c", script, "sh", BRIDGE, "demo-server"], CAPPED);
+  const written = join(scratchDir(t), "written");
+  const script = `head -c ${640 * MIB} /dev/zero | tr '\\0' x | tee /dev/stderr; echo; touch "$0"; exec "$@"`;
+  const { url, bridge } = await serve(t, ["--", "sh", "-c", script, written, BRIDGE, "demo-server"], CAPPED);
   // No string of Node's could hold the log.
   bridge.child.stderr.removeAllListeners("data").resume();
+  // The unoptimized binary copies into the core a byte at a time.
+  await until(() => bridge.exit ?? existsSync(written), "both streams to be read", 180_000);
   await echoes(await Session.open(url));
 });
 
