@@ -104,7 +104,7 @@ if is_asked test; then
 fi
 if is_asked hot-functions; then want openssl:openssl python3:python3; fi
 if is_asked test-release hot-functions; then want qemu-x86_64:qemu-user readelf:binutils; fi
-if is_asked test lint check layers links; then want git:git; fi
+if is_asked test lint check layers links dist; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi
 if is_asked dist; then want qemu-aarch64:qemu-user unshare:util-linux; fi
 if is_asked fuzz; then want c++:g++; fi

@@ -5,6 +5,17 @@ from pathlib import Path
 
 from release import NAME, ROOT, Release, output_of, put
 
+# With all that its pages link to.
+MANUAL = [
+    "README.md",
+    "LICENSE",
+    "docs",
+    "examples",
+    "wit",
+    "packaging/Containerfile",
+    "tests/interop/search-queries.json",
+    "tests/support/edge.ts",
+]
 COMPLETIONS = {
     "bash": f"{NAME}.bash",
     "elvish": f"{NAME}.elv",
@@ -17,10 +28,10 @@ COMPLETIONS = {
 def pack_archives(release: Release, runnable: Path, stage: Path, out: Path) -> None:
     """`runnable` is a binary for this machine. What it writes is the same on every platform."""
     shared = stage / "shared"
-    for folder in ["docs", "wit"]:
-        shutil.copytree(ROOT / folder, shared / folder)
-    for file in ["README.md", "LICENSE"]:
-        shutil.copy(ROOT / file, shared)
+    # git leaves out whatever has been built in the examples.
+    for file in output_of("git", "ls-files", *MANUAL).decode().splitlines():
+        (shared / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, shared / file)
     for shell, file in COMPLETIONS.items():
         put(shared / "completions" / file, output_of(runnable, "completions", shell))
     output_of(runnable, "man-pages", shared / "man/man1")

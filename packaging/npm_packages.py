@@ -1,11 +1,10 @@
 """An npm package with each binary, and the one that users name, which depends on them all as optional."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
-from release import NAME, ROOT, Release, output_of, put
+from release import NAME, REPOSITORY, ROOT, Release, output_of, package_page, put
 
 
 def pack_npm(release: Release, stage: Path, out: Path) -> None:
@@ -17,8 +16,8 @@ def pack_npm(release: Release, stage: Path, out: Path) -> None:
             "license": "MIT",
         }
         # npm accepts a package from a workflow only if it names that workflow's repository.
-        if repository := os.environ.get("GITHUB_REPOSITORY"):
-            fields["repository"] = f"github:{repository}"
+        if REPOSITORY:
+            fields["repository"] = f"github:{REPOSITORY}"
         put(stage / name / "package.json", json.dumps(manifest | fields, indent=2))
         shutil.copy(ROOT / "LICENSE", stage / name)
         output_of("npm", "pack", "--silent", "--pack-destination", out, stage / name)
@@ -48,7 +47,7 @@ def pack_npm(release: Release, stage: Path, out: Path) -> None:
         (ROOT / "packaging/launcher.cjs").read_bytes(),
         0o755,
     )
-    shutil.copy(ROOT / "README.md", stage / NAME)
+    put(stage / NAME / "README.md", package_page())
     pack(
         NAME,
         bin={NAME: "launcher.cjs"},

@@ -1,6 +1,7 @@
 """What every package is made from: the project's details, and a binary for each platform."""
 
 import json
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 # The packages have the command's name, which is what npx and uvx look for.
 NAME = "mcp-bridge-host"
+# Such as "owner/name". The release workflow has it.
+REPOSITORY = os.environ.get("GITHUB_REPOSITORY")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,13 @@ class Release:
     version: str
     summary: str
     binaries: list[Binary]
+
+
+def package_page() -> str:
+    """What npm and PyPI show. The README's relative links would lead nowhere there."""
+    page = (ROOT / "packaging/package-page.md").read_text()
+    manual = f"\nThe [manual](https://github.com/{REPOSITORY}#manual) has the rest.\n"
+    return page + manual if REPOSITORY else page
 
 
 def output_of(*command: str | Path) -> bytes:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from release import NAME, ROOT, Release, output_of, put
+from release import NAME, Release, output_of, package_page, put
 
 
 def pack_wheels(release: Release, stage: Path, out: Path) -> None:
@@ -17,7 +17,7 @@ License-Expression: MIT
 License-File: LICENSES.txt
 Description-Content-Type: text/markdown
 
-{(ROOT / "README.md").read_text()}"""
+{package_page()}"""
     for binary in release.binaries:
         folder = stage / binary.target
         about = folder / f"{stem}.dist-info"

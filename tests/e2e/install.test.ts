@@ -268,6 +268,23 @@ test("the command is the link on PATH, which outlives an upgrade", async (t) => 
   assert.equal(entries()["mcp-example-com"].command, home.path("bin/mcp-bridge-host"));
 });
 
+test("so is the link that install was started by, unless its path leads through another folder", async (t) => {
+  const { home, entries } = user(t, { "here/empty": "" });
+  mkdirSync(home.path("bin"));
+  symlinkSync(BRIDGE, home.path("bin/mcp-bridge-host"));
+  for (const [name, path] of [["a", "bin/mcp-bridge-host"], ["b", "here/../bin/mcp-bridge-host"]]) {
+    const launcher = ["sh", "-c", `shift; exec ${path} "$@"`, "sh"];
+    assert.equal((await runToEnd(t, ["install", "cursor", "--name", name, ...CONNECT], { ...home.options(), cwd: home.root, launcher })).code, 0);
+  }
+  assert.deepEqual([entries().a.command, entries().b.command], [home.path("bin/mcp-bridge-host"), realpathSync(BRIDGE)]);
+});
+
+test("a flag of install after the -- is refused, with where it goes", async (t) => {
+  const { home, attempt } = user(t);
+  assert.match((await attempt(["cursor", ...CONNECT, "--dry-run"])).stderr, /--dry-run .* goes before the --/);
+  assert.ok(!existsSync(home.path(".cursor")));
+});
+
 test("the file is where the editor's variables, its package or --file say", async (t) => {
   const packaged = ".local/share/Packages/Claude_1/LocalCache/Roaming/Claude/claude_desktop_config.json";
   const { home, install } = user(t, { [packaged]: "{}" });

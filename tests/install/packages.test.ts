@@ -15,9 +15,10 @@ test("the archive holds the binary, its core, the WIT, completions, man pages an
   const read = (file) => readFileSync(join(folder, file), "utf8");
   for (const file of ["LICENSE", "wit/core.wit", "wit/plugin/plugin.wit"]) assert.equal(read(file), readFileSync(join(ROOT, file), "utf8"));
   assert.match(read("completions/_mcp-bridge-host"), /^#compdef mcp-bridge-host/);
-  for (const [page, word] of [["mcp-bridge-host", "doctor"], ["mcp-bridge-host-serve", "max-message"]]) {
+  for (const [page, word] of [["mcp-bridge-host", "doctor"], ["mcp-bridge-host-serve", "serve [OPTIONS] [COMMAND]"], ["mcp-bridge-host-keys-add", "Show the version"]]) {
     const { stdout, stderr } = spawnSync("groff", ["-man", "-Tascii", "-P-cbou", "-rLL=999n", join(folder, `man/man1/${page}.1`)], { encoding: "utf8" });
     assert.ok(stdout.includes(word) && !stderr, stderr);
+    assert.doesNotMatch(stdout, /^ {7}--\S+( [<[].*)?\n\n/m, "a flag has no description");
   }
   // A library of the host, one of the core, one that carries another's code, and one that only the build uses.
   const has = (text) => read("LICENSES.txt").includes(text);
@@ -25,6 +26,16 @@ test("the archive holds the binary, its core, the WIT, completions, man pages an
   const binary = join(folder, "mcp-bridge-host");
   await assertBridges(t, [binary]);
   await assertBridges(t, ["env", `MCP_BRIDGE_CACHE_DIR=${folder}`, binary, "run", join(folder, "bridge.wasm")]);
+});
+
+test("no link leads nowhere, in the archive's manual or on the page that npm shows", (t) => {
+  const cwd = scratchDir(t);
+  run("tar", ["-xzf", packed(new RegExp(`${NATIVE}\\.tar\\.gz$`)), "--strip-components=1"], { cwd });
+  run("tar", ["-xzf", packed(/^mcp-bridge-host-[\d.]+\.tgz$/)], { cwd });
+  const pages = readdirSync(cwd, { recursive: true }).filter((file) => file.endsWith(".md"));
+  assert.ok(pages.includes("docs/edge.md") && pages.includes("package/README.md"));
+  const { status, stdout } = spawnSync(process.execPath, [join(ROOT, "tests/lint/links.ts"), ...pages], { cwd, encoding: "utf8" });
+  assert.equal(status, 0, stdout);
 });
 
 test("every package has its checksum, and Windows gets a zip file and its own wheel", () => {

@@ -21,6 +21,7 @@ mod listener;
 mod logging;
 mod login;
 mod login_server;
+mod man_pages;
 mod oauth;
 mod observing;
 mod other_bridges;
@@ -41,10 +42,10 @@ mod variables;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use access::AccessArgs;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use connect::ConnectArgs;
@@ -55,6 +56,7 @@ use install::InstallArgs;
 use keys::KeysArgs;
 pub(crate) use logging::LogFlags;
 use login::LoginArgs;
+pub(crate) use man_pages::write_man_pages;
 use pins::PinsArgs;
 use serve::ServeArgs;
 use stdio::StdioArgs;
@@ -199,11 +201,6 @@ pub(crate) fn print_completions(shell: Shell) -> Result<()> {
     // For bash, clap_complete spells the hyphens of our name in two ways, and then finds no verb.
     let script = String::from_utf8(script)?.replace(&NAME.replace('-', "__subcmd__"), &NAME.replace('-', "__"));
     Ok(std::io::stdout().write_all(script.as_bytes())?)
-}
-
-pub(crate) fn write_man_pages(folder: &Path) -> Result<()> {
-    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    written.with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 impl Verb {

@@ -109,5 +109,6 @@ fn verbs_with(flag: &str, definition: &Command) -> Option<String> {
     let verbs =
         definition.get_subcommands().filter(|verb| verb.get_name() != "edge" && verb.get_arguments().any(is_named));
     let verbs = Vec::from_iter(verbs.map(Command::get_name));
-    (!verbs.is_empty()).then(|| format!("put it after one of these verbs: {}", verbs.join(", ")))
+    let place = if verbs.contains(&"install") { " (under install, it goes before the --)" } else { "" };
+    (!verbs.is_empty()).then(|| format!("put it after one of these verbs: {}{place}", verbs.join(", ")))
 }

@@ -1,7 +1,7 @@
 //! An editor starts the bridge in some other folder, and with some other `PATH`. So every path is written in full.
 
 use std::any::TypeId;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgMatches, Command};
@@ -12,12 +12,16 @@ use crate::commands::install::warn;
 /// Where npx and uvx unpack what they run.
 const CACHE_FOLDERS: [&str; 2] = ["_npx", "archive-v0"];
 
-/// A link on `PATH` outlives an upgrade, and the file that it leads to may not.
+/// A link on `PATH`, or the one that we were started by, outlives an upgrade. The file that it leads to may not.
 pub(super) fn own_command() -> Result<String> {
     let own = std::env::current_exe().context("cannot find the bridge's own file")?;
     let (folders, real) = (std::env::var_os("PATH").unwrap_or_default(), own.canonicalize()?);
-    let mut places = std::env::split_paths(&folders).map(|folder| folder.join(own.file_name().unwrap_or_default()));
-    let link = places.find(|place| place.is_absolute() && place.canonicalize().is_ok_and(|file| file == real));
+    let started_as = std::env::args_os().next().and_then(|word| std::path::absolute(word).ok());
+    let folders = std::env::split_paths(&folders).chain(started_as.and_then(|path| Some(path.parent()?.into())));
+    let link = folders
+        .filter(|folder| folder.is_absolute() && !folder.components().any(|part| part == Component::ParentDir))
+        .map(|folder| folder.join(own.file_name().unwrap_or_default()))
+        .find(|place| place.canonicalize().is_ok_and(|file| file == real));
     if real.iter().any(|part| CACHE_FOLDERS.iter().any(|cache| part == *cache)) {
         warn(
             "this binary lies in the cache of npx or uvx, and the entry stops working when that is cleared; \
