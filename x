@@ -108,6 +108,8 @@ if is_asked test lint check layers links dist; then want git:git; fi
 if is_asked test lint check fmt dist bench; then want_python; fi
 if is_asked dist; then want qemu-aarch64:qemu-user unshare:util-linux; fi
 if is_asked fuzz; then want c++:g++; fi
+# Rust's standard library for Windows does not compile without dlltool.
+if is_asked lint-windows; then want x86_64-w64-mingw32-dlltool:binutils-mingw-w64-x86-64; fi
 if is_asked windows; then want x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 'wine:wine wine64'; fi
 install_wanted
 
