@@ -203,8 +203,8 @@ impl Direction {
 
     pub fn relay_command(self) -> &'static str {
         match self {
-            Self::Serve => "{echo-program} relay serve {port} -- {echo}",
-            Self::Connect => "{echo-program} relay connect {url}",
+            Self::Serve => "{echo-program} be-relay serve {port} -- {echo}",
+            Self::Connect => "{echo-program} be-relay connect {url}",
         }
     }
 }

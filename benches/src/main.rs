@@ -49,7 +49,7 @@ enum Command {
     /// Be the echo server
     Echo(echo::Options),
     /// Be the relay that only copies bytes
-    #[command(subcommand)]
+    #[command(subcommand, name = "be-relay")]
     Relay(relay::Options),
 }
 
@@ -92,4 +92,18 @@ async fn run(suites: &[Suite], effort: Effort) -> ExitCode {
 fn allow_many_connections() -> Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_subcommand_hides_a_suite() {
+        for suite in Suite::value_variants() {
+            let name = suite.to_possible_value().unwrap();
+            let cli = Cli::try_parse_from(["bench", name.get_name()]).unwrap();
+            assert_eq!(cli.suites.len(), 1, "{suite:?}");
+        }
+    }
 }
