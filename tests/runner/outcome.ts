@@ -2,7 +2,7 @@
 
 export interface Outcome {
   passed: number;
-  /** The name of each test that failed. */
+  /** The name of each test that failed, and below it the cause, where the suite gives one. */
   failed: string[];
   /** The reason for each test that was skipped. */
   skipped: string[];

@@ -11,10 +11,10 @@ const inFolder = (t, files) => ({ cwd: folderWith(t, files), show() {} });
 const runNode = (t, code) => runNodeSuite(`node --test "*.test.mjs"`, inFolder(t, code ? { "a.test.mjs": `import { test } from "node:test"; ${code}` } : {}));
 const runRust = (t, code) => runCargoSuite("rustc --test a.rs 2>&1 && ./a", inFolder(t, { "a.rs": code }));
 
-test("the summary counts every suite, names the failures, and says why tests were skipped", async (t) => {
+test("the summary counts every suite, and says which tests failed or were skipped, and why", async (t) => {
   const node = await runNode(t, `
     test("good", (t) => t.test("inner", () => {}));
-    test("bad", () => { throw 1; });
+    test("bad", () => { throw new Error("too\\n  late"); });
     for (const name of ["one", "two"]) test(name, { skip: "no schemas" }, () => {});`);
   const rust = await runRust(t, `#[test] fn good() {} #[test] fn bad() { panic!() } #[test] #[ignore = "no namespaces"] fn left() {}`);
   assert.deepEqual(summary([{ ...node, name: "node", seconds: 1 }, { ...rust, name: "rust", seconds: 2 }]).split("\n"), [
@@ -24,6 +24,7 @@ test("the summary counts every suite, names the failures, and says why tests wer
     "Skipped 2 in node: no schemas",
     "Skipped 1 in rust: no namespaces",
     "Failed in node: a.test.mjs: bad",
+    "    a.test.mjs:3: too late",
     "Failed in rust: bad",
     "3 passed, 2 failed, 3 skipped",
   ]);

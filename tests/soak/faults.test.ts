@@ -23,6 +23,9 @@ const [CALLS_A_FAULT, CALLS_A_KILL] = [200, IS_LONG ? 20_000 : 3000];
 let seed = Number(process.env.SOAK_SEED ?? 1);
 const random = (below) => (seed = (seed * 48271) % 2147483647) % below;
 
+/** A kill from outside may meet no open call, so every other one is the server's own, in the middle of a call. */
+const isFatal = (tag) => tag % (2 * CALLS_A_KILL) === CALLS_A_KILL + CALLS_A_FAULT;
+
 function stall(stream) {
   stream?.pause();
   setTimeout(() => stream?.resume(), random(500));
@@ -79,9 +82,9 @@ async function soak(t, eras, cutsConnections = true) {
   async function keepCalling(client, end) {
     while (started < end) {
       const tag = started++;
-      if (tag % CALLS_A_FAULT === 0) injectFault(tag);
+      if (tag % CALLS_A_FAULT === 0 && !isFatal(tag)) injectFault(tag);
       const [delay, padding] = [random(500) ? 0 : random(300), random(500) ? 0 : random(300_000)];
-      const answer = await client.ask(callTool(0, isMerged ? `s${tag % eras.length}__run` : "run", { tag, delay, padding }));
+      const answer = await client.ask(callTool(0, isMerged ? `s${tag % eras.length}__run` : "run", { tag, delay, padding, isFatal: isFatal(tag) }));
       if (answer.error) outcomes[tag] = answer.error.code;
       else assert.equal(textOf(answer), `${tag}${" ".repeat(padding)}`);
       answered++;
@@ -120,7 +123,8 @@ async function soak(t, eras, cutsConnections = true) {
   const succeeded = written.filter(({ outcome }) => outcome === "ok").length;
   assert.equal(succeeded, counted('outcome="ok"'));
   // An answer can be lost on its way to the client, when its connection is cut.
-  assert.ok(counts[0] <= succeeded && written.length <= CALLS && (cutsConnections || (counts[0] === succeeded && written.length === CALLS)));
+  if (cutsConnections) assert.ok(counts[0] <= succeeded && written.length <= CALLS, `the audit has ${succeeded} successes in ${written.length} calls, and the clients ${counts[0]}`);
+  else assert.deepEqual([succeeded, written.length], [counts[0], CALLS]);
   t.diagnostic(JSON.stringify({ faults, outcomes: counts, footprints }));
   assert.ok(faults.kill > 0 && counts[Code.lost] > 0 && counts[0] > 0.8 * CALLS, "the faults must bite, and most calls succeed");
   if (IS_LONG) assert.ok(footprints.at(-1).kilobytes <= 1.1 * footprints[0].kilobytes, "memory grows");

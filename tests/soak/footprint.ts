@@ -1,9 +1,14 @@
 // What some processes hold, from /proc.
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { countWorkers } from "../support/threads.ts";
+
+/** Of the workers' runtime, however many threads it has. It starts in whichever lap first keeps the bridge busy. */
+const WORKER_DESCRIPTORS = 4;
 
 export interface Footprint {
   /** Resident, in the processes themselves. */
   kilobytes: number;
+  /** Without those of the workers' runtime. */
   descriptors: number;
   descendants: number;
 }
@@ -12,7 +17,7 @@ export function footprint(pids: number[]): Footprint {
   const sum = (count: (pid: number) => number): number => pids.reduce((total, pid) => total + count(pid), 0);
   return {
     kilobytes: sum((pid) => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1])),
-    descriptors: sum((pid) => readdirSync(`/proc/${pid}/fd`).length),
+    descriptors: sum((pid) => readdirSync(`/proc/${pid}/fd`).length - (countWorkers(pid) ? WORKER_DESCRIPTORS : 0)),
     descendants: sum((pid) => descendants(pid).length),
   };
 }

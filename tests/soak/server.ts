@@ -15,8 +15,9 @@ function send(message: Message | undefined): void {
 readLines(process.stdin, (line) => {
   const message = JSON.parse(line) as Message;
   if (message.method !== "tools/call") return send(stockAnswer(message, era));
-  const { tag, delay, padding } = message.params?.arguments as { tag: number; delay: number; padding: number };
+  const { tag, delay, padding, isFatal } = message.params?.arguments as { tag: number; delay: number; padding: number; isFatal: boolean };
   writeSync(ledger, `${tag}\n`);
+  if (isFatal) process.kill(process.pid, "SIGKILL");
   const answer = (): void => send(textResult(message, `${tag}${" ".repeat(padding)}`));
   if (delay) setTimeout(answer, delay);
   else answer();
