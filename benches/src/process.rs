@@ -9,10 +9,18 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-/// The children's home, their config files and Node's compile cache.
-pub const SCRATCH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node_modules/.cache");
 const START_LIMIT: Duration = Duration::from_secs(60);
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
+
+/// Not compiled in, because every clone on a machine shares one build of this crate.
+pub fn crate_folder() -> String {
+    std::env::var("CARGO_MANIFEST_DIR").expect("start the benchmark with `./x bench`")
+}
+
+/// The children's home, their config files and Node's compile cache.
+pub fn scratch() -> String {
+    crate_folder() + "/node_modules/.cache"
+}
 
 pub struct Process {
     child: Child,
@@ -24,8 +32,8 @@ impl Process {
     pub fn spawn(words: &[String]) -> Result<Self> {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        command.env_clear().env("PATH", std::env::var("PATH")?).env("HOME", SCRATCH);
-        command.env("NODE_ENV", "production").env("NODE_NO_WARNINGS", "1").env("NODE_COMPILE_CACHE", SCRATCH);
+        command.env_clear().env("PATH", std::env::var("PATH")?).env("HOME", scratch());
+        command.env("NODE_ENV", "production").env("NODE_NO_WARNINGS", "1").env("NODE_COMPILE_CACHE", scratch());
         let spawned = Instant::now();
         let child = command.spawn().with_context(|| format!("cannot start {}", words[0]))?;
         Ok(Self { child, spawned })

@@ -10,7 +10,7 @@ use crate::cpu::{CpuClocks, CpuTime};
 use crate::era::Era;
 use crate::load::{Address, Call, Client, HttpClient, Run, StdioClient, Until};
 use crate::memory;
-use crate::process::{Process, SCRATCH, free_port};
+use crate::process::{Process, crate_folder, free_port, scratch};
 use crate::procfs::ProcessTree;
 use crate::sampling::Effort;
 
@@ -137,8 +137,8 @@ fn expand(command: &str, peers: Peers, port: u16, url: &str) -> Result<Vec<Strin
     let echo = echo_command(peers)?;
     let values = [
         ("{bridge}", bridge_binary()),
-        ("{benches}", env!("CARGO_MANIFEST_DIR").to_owned()),
-        ("{scratch}", SCRATCH.to_owned()),
+        ("{benches}", crate_folder()),
+        ("{scratch}", scratch()),
         ("{wasm}", wasm_folder()),
         ("{rivals}", built("MCP_BRIDGE_RIVALS", "rivals")),
         ("{port}", port.to_string()),
@@ -154,8 +154,8 @@ fn expand(command: &str, peers: Peers, port: u16, url: &str) -> Result<Vec<Strin
             "{echo}" => words.extend_from_slice(&echo),
             "{echo-script}" => words.push(format!("exec '{}'", echo.join("' '"))),
             _ if word.starts_with("{file}") => {
-                let path = word.replace("{file}", &format!("{SCRATCH}/config"));
-                std::fs::create_dir_all(SCRATCH)?;
+                let path = word.replace("{file}", &(scratch() + "/config"));
+                std::fs::create_dir_all(scratch())?;
                 std::fs::write(&path, fill(file))?;
                 words.push(path);
             }

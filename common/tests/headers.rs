@@ -12,7 +12,7 @@ const LOOK_UPS: [&str; 4] = ["header(&", "header(headers", "|(name, _)| name =="
 #[test]
 fn the_list_has_the_headers_that_the_core_reads_and_no_others() {
     let mut named = BTreeSet::new();
-    collect_names(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../guest/src"), &mut named);
+    collect_names(Path::new("../guest/src"), &mut named);
     named.retain(|name| !name.starts_with(MCP_PREFIX));
     assert_eq!(named, BTreeSet::from(READ_BY_CORE.map(String::from)));
 }

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 use crate::contenders::Direction;
 use crate::load::Address;
-use crate::process::SCRATCH;
+use crate::process::scratch;
 use crate::report::{Goal, Scorecard, Unit, print_heading};
 use crate::rig::{Peers, Rig, bridge_binary, rates};
 use crate::sampling::Effort;
@@ -21,9 +21,9 @@ use crate::sampling::Effort;
 const VERIFIER: &str = "a-verifier-of-forty-three-letters-or-longer";
 
 pub async fn run(effort: Effort) -> Result<()> {
-    fs::create_dir_all(SCRATCH)?;
-    fs::write(format!("{SCRATCH}/keys.json"), "")?;
-    let key = Command::new(bridge_binary()).args(["keys", "add", "caller"]).current_dir(SCRATCH).output()?.stdout;
+    fs::create_dir_all(scratch())?;
+    fs::write(scratch() + "/keys.json", "")?;
+    let key = Command::new(bridge_binary()).args(["keys", "add", "caller"]).current_dir(scratch()).output()?.stdout;
     let (key, plain) = (String::from_utf8(key)?.trim().to_owned(), Direction::Serve.our_command());
     let guarded = plain.replace(" -- ", " --login --keys {scratch}/keys.json --public-host bench.example -- ");
     let start =

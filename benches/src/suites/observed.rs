@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::contenders::Direction;
 use crate::http::{Connection, Message};
-use crate::process::SCRATCH;
+use crate::process::scratch;
 use crate::report::{Goal, Scorecard, Unit, print_heading};
 use crate::rig::{Peers, Rig, rates};
 use crate::sampling::Effort;
@@ -15,8 +15,8 @@ use crate::sampling::Effort;
 static EXPORTED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 pub async fn run(effort: Effort) -> Result<()> {
-    let (plain, audit) = (Direction::Serve.our_command(), format!("{SCRATCH}/audit.jsonl"));
-    std::fs::create_dir_all(SCRATCH)?;
+    let (plain, audit) = (Direction::Serve.our_command(), scratch() + "/audit.jsonl");
+    std::fs::create_dir_all(scratch())?;
     let audited = plain.replace(" -- ", &format!(" --audit {audit} --metrics -- "));
     let traced = format!("env OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={} {plain}", start_collector()?);
     let mut rigs = Vec::new();

@@ -8,7 +8,7 @@ use crate::contenders::{CONTENDERS, Contender, Direction, Kind};
 use crate::era::Era;
 use crate::load::Call;
 use crate::payload::{MB, Shape};
-use crate::process::SCRATCH;
+use crate::process::scratch;
 use crate::report::{Goal, Scorecard, Table, Unit, print_heading};
 use crate::rig::{IN_FLIGHT, Peers, Rig};
 use crate::sampling::Effort;
@@ -54,7 +54,7 @@ pub async fn run(effort: Effort) -> Result<()> {
         charted.push((direction, rates.flat_map(|rates| rates.of(Era::Legacy)).collect()));
     }
     crate::chart::draw(&mut charted, &mut svg)?;
-    let path = format!("{SCRATCH}/speed.svg");
+    let path = scratch() + "/speed.svg";
     std::fs::write(&path, svg)?;
     eprintln!("The chart is in {path}");
     Ok(())

@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 
 use crate::contenders::Direction;
 use crate::load::Address;
-use crate::process::SCRATCH;
+use crate::process::scratch;
 use crate::report::{Goal, Scorecard, Unit, print_heading};
 use crate::rig::{Peers, Rig, bridge_binary, rates};
 use crate::sampling::Effort;
@@ -51,12 +51,14 @@ fn write_files(callers: usize, roles: usize) -> Result<Vec<String>> {
     let holder = |index| (format!("c{index}"), json!([0, 1, 2].map(|step| format!("r{}", (index + step) % roles))));
     let access =
         json!({ "roles": Map::from_iter((0..roles).map(role)), "callers": Map::from_iter((0..callers).map(holder)) });
-    fs::create_dir_all(SCRATCH)?;
-    fs::write(format!("{SCRATCH}/access.json"), access.to_string())?;
-    fs::write(format!("{SCRATCH}/keys.json"), "")?;
+    fs::create_dir_all(scratch())?;
+    fs::write(scratch() + "/access.json", access.to_string())?;
+    fs::write(scratch() + "/keys.json", "")?;
     let add = |index| {
-        let output =
-            Command::new(bridge_binary()).args(["keys", "add", &format!("c{index}")]).current_dir(SCRATCH).output()?;
+        let output = Command::new(bridge_binary())
+            .args(["keys", "add", &format!("c{index}")])
+            .current_dir(scratch())
+            .output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     };

@@ -9,7 +9,7 @@ use rustls::{ClientConfig, RootCertStore};
 use crate::contenders::Direction;
 use crate::load::{Address, Call};
 use crate::payload::{MB, Shape};
-use crate::process::SCRATCH;
+use crate::process::scratch;
 use crate::report::{Goal, Scorecard, Unit, print_heading};
 use crate::rig::{Peers, Rig};
 use crate::sampling::Effort;
@@ -54,9 +54,9 @@ pub async fn run(effort: Effort) -> Result<()> {
 /// Writes a certificate and its key, and gives a client's config that trusts it alone.
 fn make_certificate() -> Result<Arc<ClientConfig>> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    fs::create_dir_all(SCRATCH)?;
-    fs::write(format!("{SCRATCH}/cert.pem"), made.cert.pem())?;
-    fs::write(format!("{SCRATCH}/key.pem"), made.signing_key.serialize_pem())?;
+    fs::create_dir_all(scratch())?;
+    fs::write(scratch() + "/cert.pem", made.cert.pem())?;
+    fs::write(scratch() + "/key.pem", made.signing_key.serialize_pem())?;
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone())?;
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, and neither has the bridge")]

@@ -170,11 +170,11 @@ fn definition() -> Command {
 
 #[test]
 fn the_page_of_flags_is_current() {
-    let (path, expected) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/flags.md"), page(&definition()));
+    let (path, expected) = (Path::new("../docs/flags.md"), page(&definition()));
     if std::env::var_os(UPDATE_VARIABLE).is_some() {
-        std::fs::write(&path, &expected).unwrap();
+        std::fs::write(path, &expected).unwrap();
     }
-    let committed = std::fs::read_to_string(&path).unwrap();
+    let committed = std::fs::read_to_string(path).unwrap();
     let first_difference = expected.lines().zip(committed.lines()).find(|(new, old)| new != old);
     assert!(
         expected.lines().eq(committed.lines()),
