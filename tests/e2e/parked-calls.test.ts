@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { serveScripted } from "../support/children.ts";
 import { postModern } from "../support/http-client.ts";
-import { callTool, Code, elicit, modern, request, textOf, textResult } from "../support/messages.ts";
+import { callTool, Code, elicit, log, modern, progress, request, textOf, textResult } from "../support/messages.ts";
 
 const ABLE = { elicitation: {} };
 const ACCEPT = { action: "accept", content: {} };
@@ -42,6 +42,39 @@ test("a retry continues the parked call, once", async (t) => {
   await finish();
   assert.equal((await retry()).error.code, Code.invalidParams);
   assert.equal(front.child.received("tools/call").length, 1);
+});
+
+const HEARS_ALL = { progressToken: "second", "io.modelcontextprotocol/logLevel": "debug" };
+
+/** What a retry with this `_meta` gets before its answer, when the child sent `meanwhile(call)` for the parked call. */
+async function heardOnRetry(t, _meta, meanwhile, hasFinished) {
+  const front = await serveKeyed(t);
+  const original = request(1, ORIGINAL.method, { ...ORIGINAL.params, _meta: { ...HEARS_ALL, progressToken: "first" } });
+  const { call, requestState } = await park(front, { original });
+  for (const message of meanwhile(call)) front.child.send(message);
+  if (hasFinished) front.child.send(textResult(call, "done"));
+  front.child.send(request("read", "ping"));
+  await front.child.answer("read");
+  const retry = request(2, ORIGINAL.method, { ...ORIGINAL.params, inputResponses: { "input-1": ACCEPT }, requestState, _meta });
+  const reply = postModern(front.url, modern(retry, ABLE), ALICE);
+  if (!hasFinished) await front.child.answer("q").then(() => front.child.send(textResult(call, "done")));
+  const { all } = await reply.done();
+  assert.equal(textOf(all.at(-1)), "done");
+  return all.slice(0, -1).map(({ params }) => params.data ?? `${params.progressToken} ${params.progress}`);
+}
+
+for (const hasFinished of [false, true]) {
+  test(`the retry of a call that ${hasFinished ? "has finished" : "still runs"} gets what came meanwhile, as far as it asks`, async (t) => {
+    const heard = (_meta) => heardOnRetry(t, _meta, (call) => [progress(call, 1), log("info", "soft"), log("error", "loud"), progress(call, 2)], hasFinished);
+    assert.deepEqual(await heard(HEARS_ALL), ["second 1", "soft", "loud", "second 2"]);
+    assert.deepEqual(await heard({ "io.modelcontextprotocol/logLevel": "error" }), ["loud"]);
+    assert.deepEqual(await heard({}), []);
+  });
+}
+
+test("a parked call keeps 64 KiB of notifications", async (t) => {
+  const heard = await heardOnRetry(t, HEARS_ALL, () => [..."abcde"].map((letter) => log("info", letter.repeat(20_000))), true);
+  assert.deepEqual(heard.map(([letter]) => letter), ["a", "b", "c"]);
 });
 
 test("each requestState is long and new", async (t) => {

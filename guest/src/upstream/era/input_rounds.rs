@@ -14,6 +14,8 @@ use crate::json::{self, Json};
 use crate::upstream::mux::Profile;
 use crate::wire::{Fault, Id, Key, Message, code};
 
+const MAX_KEPT_BYTES: usize = 64 * 1024;
+
 /// All the rounds of one call.
 pub(super) struct InputRounds {
     pub(super) profile: Rc<Profile>,
@@ -21,6 +23,9 @@ pub(super) struct InputRounds {
     pub(super) expires: Instant,
     /// If the server finished while the call was parked.
     pub(super) answer: Option<Message>,
+    /// What came while the call was parked, when the client had no request to hear it on.
+    notifications: Vec<Message>,
+    kept_bytes: usize,
     caller: CallerId,
     fingerprint: u64,
     unanswered: Vec<InputRequest>,
@@ -37,8 +42,9 @@ struct InputRequest {
 
 impl InputRounds {
     pub(super) fn new(profile: Rc<Profile>, caller: CallerId, request: &Message) -> Self {
-        let (expires, answer, unanswered, asked_so_far) = Default::default();
-        Self { profile, expires, answer, caller, fingerprint: fingerprint(request), unanswered, asked_so_far }
+        let (expires, answer, notifications, kept_bytes, unanswered, asked_so_far) = Default::default();
+        let fingerprint = fingerprint(request);
+        Self { profile, expires, answer, notifications, kept_bytes, caller, fingerprint, unanswered, asked_so_far }
     }
 
     pub(super) fn push(&mut self, id: Id, request: &Message) {
@@ -61,6 +67,19 @@ impl InputRounds {
         let fault =
             Fault::new(code::CONNECTION_LOST, "the call has run, but its answer was too large to keep (--max-memory)");
         self.answer = Some(if heap::is_half_free(0) { answer } else { Message::error(&Id::number(0), &fault) });
+    }
+
+    pub(super) fn keep_notification(&mut self, notification: Message) {
+        let kept_bytes = self.kept_bytes + notification.weight();
+        if kept_bytes <= MAX_KEPT_BYTES && heap::is_half_free(0) {
+            self.kept_bytes = kept_bytes;
+            self.notifications.push(notification);
+        }
+    }
+
+    pub(super) fn take_notifications(&mut self) -> Vec<Message> {
+        self.kept_bytes = 0;
+        std::mem::take(&mut self.notifications)
     }
 
     pub(super) fn is_continued_by(&self, io: &Io, caller: CallerId, retry: &Message) -> bool {

@@ -197,7 +197,12 @@ impl ModernClients {
         if let (Some(key), Some(rounds)) = (notification.cancelled(), &mut call.rounds) {
             return rounds.withdraw(&key);
         }
-        let Some(request) = &call.request else { return };
+        let Some(request) = &call.request else {
+            if let Some(rounds) = &mut call.rounds {
+                rounds.keep_notification(notification);
+            }
+            return;
+        };
         match (notification.method(), &request.progress_token) {
             // A retry brings a token of its own.
             (Method::Progress, Some(token)) => notification.set(mcp::REPORTED_PROGRESS, token.text()),
@@ -269,10 +274,17 @@ impl ModernClients {
         *open_request = Some(request);
         rounds.profile = Rc::new(Profile::new(mcp::meta(retry, mcp::CLIENT_CAPABILITIES), None));
         mux.redeclare(io, member, Some(rounds.profile.clone()), logs);
-        if let Some(answer) = rounds.answer.take() {
+        let (kept, answer, responses) =
+            (rounds.take_notifications(), rounds.answer.take(), rounds.take_responses(responses));
+        for notification in kept {
+            if notification.method() != Method::Log || logs.admits(&notification) {
+                self.pass_notification(member, notification);
+            }
+        }
+        if let Some(answer) = answer {
             return self.complete(io, mux, member, answer);
         }
-        rounds.take_responses(responses).into_iter().for_each(|answer| mux.submit(io, member, 0, answer));
+        responses.into_iter().for_each(|response| mux.submit(io, member, 0, response));
         self.to_park.push(member);
     }
 

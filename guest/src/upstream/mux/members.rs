@@ -77,7 +77,7 @@ impl Profile {
 }
 
 impl Logs {
-    pub(super) fn admits(self, log: &Message) -> bool {
+    pub(in crate::upstream) fn admits(self, log: &Message) -> bool {
         match self {
             Self::Unspecified => true,
             Self::From(level) => level.admits(log),
